@@ -1,0 +1,1 @@
+"""The latest readings: one actor writes them, and everyone else reads immutable records."""

@@ -1,0 +1,1 @@
+"""The one gate that every tool, resource, prompt, event and page passes."""

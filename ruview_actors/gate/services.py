@@ -1,0 +1,28 @@
+"""The running parts that handlers read from and talk to."""
+
+from collections.abc import Callable
+
+import attrs
+
+from ruview_actors.audit.actor import Audit
+from ruview_actors.cache.store import Cache
+from ruview_actors.gate.authority import Authority
+from ruview_actors.policy.actor import Policy
+from ruview_actors.recorder.service import Recorder
+from ruview_actors.sessions.registry import Sessions
+from ruview_actors.settings.resolved import Settings
+from ruview_actors.vector.service import Vectors
+from supervisors import Snapshot
+
+
+@attrs.frozen
+class Services:
+    settings: Settings
+    cache: Cache
+    policy: Policy
+    audit: Audit
+    authority: Authority
+    sessions: Sessions
+    vectors: Vectors
+    recorder: Recorder
+    supervision: Callable[[], Snapshot]

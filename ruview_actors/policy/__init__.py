@@ -1,0 +1,1 @@
+"""Who may know what: the policy file, the rules made from it, and redaction."""

@@ -1,0 +1,1 @@
+"""What the owner configured: flags beat the environment, which beats config.toml."""

@@ -1,0 +1,151 @@
+"""The format of config.toml."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated
+
+import attrs
+from msgspec import Meta
+
+from ruview_actors.errors import SetupError, quoted
+from ruview_actors.settings.recording import AlertRule, History
+from ruview_actors.settings.thresholds import Thresholds
+from ruview_actors.structuring import structure
+
+FORMAT_VERSION = 1
+MAX_FILE_BYTES = 1 << 20
+
+Count = Annotated[int, Meta(ge=1)]
+Positive = Annotated[float, Meta(gt=0)]
+Name = Annotated[str, Meta(min_length=1, max_length=80)]
+
+
+@attrs.frozen
+class ServerEntry:
+    url: str
+    token: str | None = attrs.field(default=None, repr=False)
+
+
+@attrs.frozen
+class BrokerEntry:
+    url: str = attrs.field(repr=False)
+    tls: bool = False
+    ca_file: str | None = None
+    prefix: str = "homeassistant"
+    server: str | None = None
+
+
+@attrs.frozen
+class NodeEntry:
+    name: Name
+
+
+@attrs.frozen
+class Room:
+    nodes: tuple[Name, ...]
+    kind: str | None = attrs.field(
+        default=None, converter=attrs.converters.optional(lambda kind: kind.strip().lower())
+    )
+
+
+@attrs.frozen
+class Http:
+    host: str = "127.0.0.1"
+    port: Annotated[int, Meta(ge=0, le=65535)] = 3100
+    allowed_origins: tuple[str, ...] = ()
+    allowed_hosts: tuple[str, ...] = ()
+    tls_cert: str | None = None
+    tls_key: str | None = None
+    legacy_sse: bool = False
+
+
+@attrs.frozen
+class Limits:
+    rate: Positive = 2000
+    session_ttl_s: Positive = 1800
+    sessions: Count = 10_000
+    sessions_per_agent: Count = 2_000
+    streams: Count = 4_096
+    streams_per_agent: Count = 1_024
+    subscriptions: Count = 10_000
+    subscriptions_per_agent: Count = 2_048
+    connections: Count = 16_384
+
+
+@attrs.frozen
+class Audit:
+    retention_days: Positive = 30
+
+
+@attrs.frozen
+class Callbacks:
+    allowed: tuple[str, ...] = ()
+    secret: str | None = attrs.field(default=None, repr=False)
+
+    def __attrs_post_init__(self) -> None:
+        if self.allowed and not self.secret:
+            raise ValueError("callbacks are signed, so set secret to a long random text")
+
+
+@attrs.frozen
+class Vectors:
+    path: str | None = None
+    capacity: Count = 100_000
+
+
+@attrs.frozen
+class Config:
+    version: Count = FORMAT_VERSION
+    time_zone: str | None = None
+    upstream: ServerEntry | None = None
+    mqtt: BrokerEntry | None = None
+    servers: dict[str, ServerEntry] = attrs.Factory(dict)
+    brokers: dict[str, BrokerEntry] = attrs.Factory(dict)
+    nodes: dict[Name, NodeEntry] = attrs.Factory(dict)
+    rooms: dict[Name, Room] = attrs.Factory(dict)
+    primitives: Thresholds = attrs.Factory(Thresholds)
+    history: History = attrs.Factory(History)
+    alerts: tuple[AlertRule, ...] = ()
+    http: Http = Http()
+    limits: Limits = Limits()
+    audit: Audit = Audit()
+    callbacks: Callbacks = Callbacks()
+    vectors: Vectors = Vectors()
+
+    def __attrs_post_init__(self) -> None:
+        for name in (*self.servers, *self.brokers):
+            if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,31}", name):
+                raise ValueError(
+                    f"{quoted(name)} cannot name a server or broker; "
+                    "use up to 32 letters, digits, - and _, starting with a letter"
+                )
+
+
+def parse_config(content: bytes) -> Config:
+    """Raises ValueError, naming the line or the setting."""
+    if len(content) > MAX_FILE_BYTES:
+        raise ValueError("the file is over the limit of 1 MiB")
+    try:
+        data = tomllib.loads(content.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise ValueError("the file is not UTF-8 text; save it as UTF-8") from None
+    except RecursionError:
+        raise ValueError("values are nested too deeply") from None
+    check_version(data.get("version"), FORMAT_VERSION)
+    return structure(data, Config)
+
+
+def check_version(found: object, supported: int) -> None:
+    """Comes before the other checks, which a newer format would fail for the wrong reason."""
+    if found is not None and structure(found, int) > supported:
+        raise ValueError(f"its format {found} is newer than this release; upgrade ruview-actors")
+
+
+def load_config(path: Path) -> Config:
+    try:
+        return parse_config(path.read_bytes())
+    except FileNotFoundError:
+        return Config()
+    except (OSError, ValueError) as error:
+        raise SetupError(f"{path}: {error}") from None

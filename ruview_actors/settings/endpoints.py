@@ -1,0 +1,88 @@
+"""Addresses of sensing servers and MQTT brokers."""
+
+from urllib.parse import SplitResult, unquote, urlsplit
+
+import attrs
+
+from ruview_actors.settings.config import BrokerEntry
+
+LOOPBACK_HOSTS = frozenset({"localhost", "127.0.0.1", "::1"})
+_HTTP_SCHEMES = {"http": "http", "ws": "http", "https": "https", "wss": "https"}
+# Docker's port, then the native binary's.
+_USUAL_URLS = ("http://127.0.0.1:3000", "http://127.0.0.1:8080")
+
+
+@attrs.frozen
+class Server:
+    name: str  # "" for the unnamed server, whose node ids have no prefix
+    urls: tuple[str, ...]  # http(s) base URLs; of several, use the one that answers as RuView
+    token: str | None = attrs.field(default=None, repr=False)
+
+
+@attrs.frozen
+class Broker:
+    name: str
+    host: str
+    port: int
+    tls: bool = False
+    ca_file: str | None = None
+    username: str | None = None
+    password: str | None = attrs.field(default=None, repr=False)
+    prefix: str = "homeassistant"
+    server: str = ""  # whose nodes it carries
+    optional: bool = False  # nobody asked for it, so its absence is not worth a word
+
+
+def parse_server(name: str, url: str | None, token: str | None) -> Server:
+    token = parse_token(token)
+    if url is None:
+        return Server(name, _USUAL_URLS, token)
+    parts = split_url(url, "http")
+    if parts.scheme not in _HTTP_SCHEMES or parts.username or parts.query:
+        raise ValueError("write the address as http(s)://host:port, and give a token separately")
+    path = parts.path.rstrip("/").removesuffix("/ws/sensing")
+    return Server(name, (f"{_HTTP_SCHEMES[parts.scheme]}://{parts.netloc}{path}",), token)
+
+
+def parse_broker(name: str, entry: BrokerEntry, server: str) -> Broker:
+    parts = split_url(entry.url, "mqtt")
+    if parts.scheme not in ("mqtt", "mqtts"):
+        raise ValueError("write the address as mqtt(s)://[user:password@]host[:port], or off")
+    prefix = entry.prefix.strip().strip("/")
+    if not prefix or set(prefix) & {"+", "#"}:
+        raise ValueError("prefix must be a topic without wildcards, such as homeassistant")
+    tls = entry.tls or parts.scheme == "mqtts" or entry.ca_file is not None
+    return Broker(
+        name,
+        parts.hostname or "",
+        parts.port or (8883 if tls else 1883),
+        tls=tls,
+        ca_file=entry.ca_file,
+        username=parts.username and unquote(parts.username),
+        password=parts.password and unquote(parts.password),
+        prefix=prefix,
+        server=server,
+    )
+
+
+def parse_token(token: str | None) -> str | None:
+    token = (token or "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise ValueError("a token must be printable ASCII on one line")
+    return token or None
+
+
+def split_url(url: str, default_scheme: str) -> SplitResult:
+    """Errors never repeat the URL, which may hold a password."""
+    url = url.strip()
+    try:
+        parts = urlsplit(url if "://" in url else f"{default_scheme}://{url}")
+        if parts.hostname and parts.port != 0 and " " not in url:
+            return parts
+    except ValueError:
+        pass
+    raise ValueError("the address needs a host name, and a port from 1 to 65535 if it has one")
+
+
+def host_and_port(host: str, port: int | str) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -1,0 +1,159 @@
+"""Merges the environment over config.toml into the settings that the program runs on."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import tzinfo
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import attrs
+
+from ruview_actors.errors import SetupError, quoted
+from ruview_actors.settings.config import BrokerEntry, Config, load_config
+from ruview_actors.settings.endpoints import (
+    Broker,
+    Server,
+    host_and_port,
+    parse_broker,
+    parse_server,
+    parse_token,
+)
+from ruview_actors.settings.home import Home
+from ruview_actors.settings.layout import Layout
+from ruview_actors.structuring import structure
+
+Section = TypeVar("Section", bound=attrs.AttrsInstance)
+
+_HTTP_VARIABLES = {
+    "RVAGENT_HTTP_HOST": "host",
+    "RVAGENT_HTTP_PORT": "port",
+    "RUVIEW_ALLOWED_ORIGINS": "allowed_origins",
+    "RUVIEW_ALLOWED_HOSTS": "allowed_hosts",
+}
+_LIMIT_VARIABLES = {"RUVIEW_RATE_LIMIT": "rate", "RUVIEW_SESSION_TTL_S": "session_ttl_s"}
+
+
+@attrs.frozen
+class Settings:
+    home: Home
+    config: Config  # with the environment already applied to `http` and `limits`
+    layout: Layout
+    servers: tuple[Server, ...] = ()
+    brokers: tuple[Broker, ...] = ()
+    bearer_token: str | None = attrs.field(default=None, repr=False)
+    vector_file: Path | None = None
+    tools: tuple[str, ...] = ()  # globs from --tools; none means all
+    demo: bool = False  # every answer is marked simulated
+
+    @cached_property
+    def time_zone(self) -> tzinfo:
+        from zoneinfo import ZoneInfo, available_timezones
+
+        if self.config.time_zone is None:
+            import tzlocal
+
+            return tzlocal.get_localzone()
+        spelled = self.config.time_zone.strip()
+        try:
+            return ZoneInfo(spelled)
+        except (KeyError, ValueError, OSError):
+            for name in available_timezones():
+                if name.casefold() == spelled.casefold():
+                    return ZoneInfo(name)
+        raise ValueError(f"unknown time_zone {quoted(spelled)}; write it like Europe/Lisbon")
+
+
+def load_settings(environ: Mapping[str, str]) -> Settings:
+    """Raises SetupError, naming the variable or file at fault."""
+    env = {name: value.strip() for name, value in environ.items() if value.strip()}
+    home = Home.locate(env)
+    config = load_config(home.config_file)
+    config = attrs.evolve(
+        config,
+        http=_override(config.http, _HTTP_VARIABLES, env),
+        limits=_override(config.limits, _LIMIT_VARIABLES, env),
+    )
+    with _blame("RUVIEW_BEARER_TOKEN"):
+        token = parse_token(env.get("RUVIEW_BEARER_TOKEN") or env.get("RVAGENT_HTTP_TOKEN"))
+    vector_file = None
+    if path := env.get("RUVIEW_VECTOR_DB_PATH"):
+        vector_file = Path(path).expanduser().absolute()
+    elif config.vectors.path:
+        vector_file = home.data_dir / Path(config.vectors.path).expanduser()
+    with _blame(str(home.config_file)):
+        settings = Settings(
+            home,
+            config,
+            Layout.of(config),
+            servers=tuple(_servers(config, env)),
+            brokers=tuple(_brokers(config, env)),
+            bearer_token=token,
+            vector_file=vector_file,
+        )
+        if config.time_zone:
+            _ = settings.time_zone
+    return settings
+
+
+@contextmanager
+def _blame(source: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise SetupError(f"{source}: {error}") from None
+
+
+def _override(section: Section, variables: Mapping[str, str], env: Mapping[str, str]) -> Section:
+    for variable, name in variables.items():
+        if variable in env:
+            value: Any = env[variable]
+            if isinstance(getattr(section, name), tuple):
+                value = [item.strip() for item in value.split(",") if item.strip()]
+            with _blame(variable):
+                kind = attrs.fields_dict(type(section))[name].type
+                section = attrs.evolve(section, **{name: structure(value, kind)})  # type: ignore[arg-type]
+    return section
+
+
+def _servers(config: Config, env: Mapping[str, str]) -> Iterator[Server]:
+    source, url = "RUVIEW_SENSING_SERVER_URL", env.get("RUVIEW_SENSING_SERVER_URL")
+    token = env.get("RUVIEW_API_TOKEN")
+    if url is None and ("RUVIEW_HOST" in env or "RUVIEW_PORT" in env):
+        source = "RUVIEW_HOST and RUVIEW_PORT"
+        url = host_and_port(env.get("RUVIEW_HOST", "127.0.0.1"), env.get("RUVIEW_PORT", 3000))
+    if url is None and config.upstream:
+        # The file's token belongs to the file's address, and never goes to another.
+        source, url = "config.toml [upstream]", config.upstream.url
+        token = token or config.upstream.token
+    if not _is_off(url) and (url or not config.servers):
+        with _blame(source):
+            yield parse_server("", url, token)
+    for name, entry in config.servers.items():
+        with _blame(f"config.toml [servers.{name}]"):
+            yield parse_server(name, entry.url, entry.token)
+
+
+def _brokers(config: Config, env: Mapping[str, str]) -> Iterator[Broker]:
+    source, entry = "config.toml [mqtt]", config.mqtt
+    if url := env.get("RUVIEW_MQTT_URL"):
+        source = "RUVIEW_MQTT_URL"
+        entry = attrs.evolve(entry, url=url) if entry else BrokerEntry(url)
+    if "RUVIEW_MQTT_TLS" in env:
+        with _blame("RUVIEW_MQTT_TLS"):
+            word = env["RUVIEW_MQTT_TLS"]
+            tls = structure({"1": True, "0": False}.get(word, word), bool)
+        if entry or tls:
+            entry = attrs.evolve(entry or BrokerEntry("127.0.0.1"), tls=tls)
+    if entry is None and not config.brokers:
+        yield Broker("", "127.0.0.1", 1883, optional=True)
+    elif entry and not _is_off(entry.url):
+        with _blame(source):
+            yield parse_broker("", entry, entry.server or "")
+    for name, entry in config.brokers.items():
+        with _blame(f"config.toml [brokers.{name}]"):
+            yield parse_broker(name, entry, name if entry.server is None else entry.server)
+
+
+def _is_off(url: str | None) -> bool:
+    return url is not None and url.strip().lower() == "off"
