@@ -1,0 +1,1 @@
+"""The memory of the home: rooms, events, history and alerts."""
