@@ -1,0 +1,1 @@
+"""Pose vectors: embedding, keeping and searching them."""
