@@ -1,0 +1,35 @@
+"""One kept pose."""
+
+import hashlib
+import struct
+
+from msgspec import Struct
+
+from ruview_actors.vector.embedding import DIMENSIONS
+
+SUPPLIED = "supplied"
+PACKED = struct.Struct(f"<{DIMENSIONS}f")
+
+
+class Entry(Struct, frozen=True, gc=False):
+    node_id: str
+    origin: str
+    simulator: bool
+    person: int  # its place in the frame; 0 if supplied
+    timestamp_ms: int
+    embedding: bytes  # PACKED
+
+    @property
+    def supplied(self) -> bool:
+        return self.origin == SUPPLIED
+
+    @property
+    def fingerprint(self) -> bytes:
+        """Equal for the same posture at the same node, so storing it twice keeps one."""
+        return hashlib.blake2s(self.embedding + self.node_id.encode(), digest_size=8).digest()
+
+    @property
+    def vector_id(self) -> str:
+        if self.supplied:
+            return f"{self.node_id}:{SUPPLIED}:{self.fingerprint.hex()}"
+        return f"{self.node_id}:{self.person}:{self.timestamp_ms}"
