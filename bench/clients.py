@@ -81,6 +81,10 @@ class Call:
         wanted = ('"result"', *self.expect)
         return all(text in answer for text in wanted) and '"isError":true' not in answer
 
+    def check(self, answer: str) -> None:
+        if not self.is_answered_by(answer):
+            raise RuntimeError(f"wanted {self.expect} for {self.params} but got {answer[:700]}")
+
 
 def tool(name: str, expect: Sequence[str] = (), /, **arguments: object) -> Call:
     """`name` as in `presence.now`."""
@@ -148,8 +152,7 @@ class Client:
 
     def result(self, call: Call) -> Any:
         """A tool's structured content, or any other method's result. Raises if it is wrong."""
-        if not call.is_answered_by(answer := self.answer(call)):
-            raise RuntimeError(f"wanted {call.expect} for {call.params} but got {answer[:700]}")
+        call.check(answer := self.answer(call))
         result = json.loads(answer)["result"]
         return result.get("structuredContent", result)
 

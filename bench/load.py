@@ -39,7 +39,7 @@ class Timing:
     p99_ms: float
     max_ms: float
     per_s: float = 0
-    answer_bytes: float = 0
+    repeats: float = 0  # calls that did not yet show their change, for each one that did
 
     @classmethod
     def median_of(cls, rounds: Sequence["Timing"]) -> "Timing":

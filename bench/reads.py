@@ -1,9 +1,13 @@
 """Every cache read, over varied nodes and arguments, with the answers that the frames imply."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from bench.clients import Call, fields, in_text, tool
+from bench.clients import Call, compact, fields, in_text, tool
 from bench.frames import breathing_bpm, heart_bpm, is_occupied
+from bench.harness import Bench
+from bench.load import Group
+from bench.product import Server
+from bench.results import Row, at_least, figure, under
 from bench.upstream import Fleet
 
 _PRIMITIVES = ("room_active", "no_movement", "someone_sleeping", "fall_risk_elevated")
@@ -94,3 +98,21 @@ def reads(fleet: Fleet) -> dict[str, list[Call]]:
         "ruview://fleet/topology": [resource("fleet/topology", [[*fleet.ids][-1]])],
         "tools/list": [Call("tools/list", expect=fields(name="ruview_presence_now"))],
     }
+
+
+def measure_reads(
+    bench: Bench, server: Server, named: Mapping[str, Sequence[Call]]
+) -> Iterator[Row]:
+    """Each read's latency, and its rate beside that of `presence.now` just before."""
+    clients = server.clients(64)
+    presence = Group(clients, [server.installation.fleet.presence_calls()])
+    for name, calls in named.items():
+        server.wait_for(*calls)
+        size = len(compact(server.client.result(calls[0])))
+        paced = bench.load(Group(clients, [calls], per_s=5000), 1, warmup_s=0.1)
+        yield Row(f"`{name}`: median", paced.median_ms, "ms", under(1), paced.tail)
+        baseline = bench.load(presence, 0.5, warmup_s=0.1).per_s
+        rate = bench.load(Group(clients, [calls]), 0.7, warmup_s=0.1).per_s
+        note = f"{figure(rate, 'calls/s')}; result of {size:,} bytes"
+        target = at_least(0.5) if size < 1000 else None
+        yield Row(f"`{name}`: rate", rate / baseline, "x", target, note)

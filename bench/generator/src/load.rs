@@ -55,7 +55,8 @@ pub struct Change {
 #[derive(Serialize)]
 pub struct Report {
     per_s: f64,
-    answer_bytes: usize,
+    /// Calls that did not yet show their change, for each one that did.
+    repeats: f64,
     #[serde(flatten)]
     latency: Latency,
 }
@@ -64,7 +65,7 @@ pub struct Report {
 struct Tally {
     offered: usize,
     answered: usize,
-    bytes: usize,
+    finished: usize,
     latencies: Vec<Duration>,
 }
 
@@ -80,6 +81,7 @@ struct Client<'a> {
     head: &'a str,
     script: &'a [Request],
     place: usize,
+    repeats: usize,
     in_flight: VecDeque<Call<'a>>,
     /// When each call that has had to wait for the connection was due.
     overdue: VecDeque<Instant>,
@@ -134,8 +136,8 @@ impl<'a> Client<'a> {
                 (None, None) => Instant::now(),
                 (None, Some(_)) => break,
             };
-            self.place += 1;
             let request = &self.script[self.place % self.script.len()];
+            self.place += 1;
             if let Some(change) = &request.change {
                 since = since.min(upstreams[change.server].send(&change.packet)?);
             }
@@ -144,8 +146,8 @@ impl<'a> Client<'a> {
         Ok(())
     }
 
-    /// The next call that is done with, and the size of its answer.
-    fn finished(&mut self) -> Outcome<Option<(Instant, usize)>> {
+    /// When the next call that is done with began.
+    fn finished(&mut self) -> Outcome<Option<Instant>> {
         while self.connection.advance()? {
             let call = self.in_flight.pop_front().ok_or("an answer came unasked")?;
             let Connection { status, body, .. } = &mut self.connection;
@@ -158,11 +160,11 @@ impl<'a> Client<'a> {
                 let wanted: Vec<_> = expect.iter().chain(shows).collect();
                 return Err(format!("wanted {wanted:?} for {tail} but got {status} {body}").into());
             }
-            let size = body.len();
             body.clear();
             if !is_behind {
-                return Ok(Some((call.since, size)));
+                return Ok(Some(call.since));
             }
+            self.repeats += 1;
             self.queue(call.request, call.since)?;
         }
         Ok(None)
@@ -180,7 +182,8 @@ pub fn run(plan: &Plan, upstreams: &[Upstream]) -> Outcome<Vec<Report>> {
                 group: index,
                 head,
                 script: &group.scripts[number % group.scripts.len()],
-                place: number,
+                place: number / group.scripts.len(),
+                repeats: 0,
                 in_flight: VecDeque::new(),
                 overdue: VecDeque::new(),
             });
@@ -225,10 +228,10 @@ pub fn run(plan: &Plan, upstreams: &[Upstream]) -> Outcome<Vec<Report>> {
             client.connection.receive(&mut scratch)?;
             let now = Instant::now();
             let tally = &mut tallies[client.group];
-            while let Some((since, size)) = client.finished()? {
+            while let Some(since) = client.finished()? {
+                tally.finished += 1;
                 if now >= measured {
                     tally.latencies.push(now - since);
-                    tally.bytes += size;
                     tally.answered += usize::from(now < end);
                 }
             }
@@ -239,12 +242,13 @@ pub fn run(plan: &Plan, upstreams: &[Upstream]) -> Outcome<Vec<Report>> {
         }
     }
     let report = |(index, mut tally): (usize, Tally)| {
-        let answer_bytes = tally.bytes / tally.latencies.len().max(1);
-        // A call that an overloaded server never took counts with the wait it had by the end.
         let members = clients.iter().filter(|client| client.group == index);
+        let repeats = members.clone().map(|client| client.repeats).sum::<usize>() as f64;
+        let repeats = repeats / tally.finished as f64;
+        // A call that an overloaded server never took counts with the wait it had by the end.
         tally.latencies.extend(members.flat_map(|client| &client.overdue).map(Instant::elapsed));
         let per_s = tally.answered as f64 / plan.seconds;
-        Ok(Report { per_s, answer_bytes, latency: Latency::of(tally.latencies)? })
+        Ok(Report { per_s, repeats, latency: Latency::of(tally.latencies)? })
     };
     tallies.into_iter().enumerate().map(report).collect()
 }
