@@ -1,11 +1,23 @@
 """What is known about a node, as immutable records."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 
 from msgspec import Struct
 
 MIN_FRESH_S = 1.0
 MAX_FRESH_S = 15.0
+MAX_WINDOW_S = 600
+
+
+class Source(StrEnum):
+    """The kinds of data that a node can send."""
+
+    EDGE = "edge"  # the firmware's own estimates
+    RADAR = "radar"  # the same, fused with a mmWave radar
+    CSI = "csi"  # the server's estimates from the raw signal
+    MQTT = "mqtt"
+    BFLD = "bfld"
 
 
 class Reading(Struct, frozen=True, kw_only=True, gc=False):
@@ -24,10 +36,44 @@ class Presence(Reading, frozen=True, kw_only=True):
     motion: bool | None
 
 
+class Detail(Reading, frozen=True, kw_only=True):
+    """Figures that only a node's firmware reports."""
+
+    fall_detected: bool | None
+    motion_energy: float | None
+    presence_score: float | None
+
+
+class Signal(Reading, frozen=True, kw_only=True):
+    rssi: float
+
+
+class Window(Struct, frozen=True, gc=False):
+    """Samples of a rate over the last MAX_WINDOW_S, oldest first."""
+
+    times: Sequence[float] = ()
+    values: Sequence[float] = ()
+
+
 class Rate(Reading, frozen=True, kw_only=True):
     bpm: float | None
     confidence: float | None
     reason: str | None  # why `bpm` is null
+    window: Window = Window()
+
+
+class Scan(Reading, frozen=True, kw_only=True):
+    """One BFLD event."""
+
+    identity_risk_score: float | None
+    privacy_class: int
+    class_inferred: bool
+    n_frames: int
+    presence: bool | None
+    motion: float | None
+    person_count: int | None
+    confidence: float | None
+    zone_activity: str | None
 
 
 class Primitive(StrEnum):
@@ -41,6 +87,13 @@ class Primitive(StrEnum):
     BATHROOM_OCCUPIED = "bathroom_occupied"
     BED_EXIT = "bed_exit"
     MULTI_ROOM_TRANSITION = "multi_room_transition"
+
+
+# Upstream's Python client spells two of them its own way.
+PRIMITIVE_SPELLINGS = {primitive.value: primitive for primitive in Primitive} | {
+    "elderly_inactivity": Primitive.ELDERLY_INACTIVITY_ANOMALY,
+    "no_movement_safety": Primitive.NO_MOVEMENT,
+}
 
 
 class PrimitiveState(Struct, frozen=True, gc=False):
@@ -75,6 +128,25 @@ class Poses(Reading, frozen=True, kw_only=True):
     confidence: float | None
 
 
+class Listing(Struct, frozen=True, gc=False):
+    """A node's row in its server's /api/v1/nodes."""
+
+    polled_at: float
+    active: bool
+    last_packet_at: float | None
+    rssi: float | None
+    n_persons: int | None
+
+
+class Device(Struct, frozen=True, gc=False):
+    """What MQTT says of a node besides its readings."""
+
+    available: bool | None  # upstream sets no last will, so True proves nothing
+    device_id: str | None = None
+    prefix: str | None = None
+    entity_ids: dict[str, str] = {}  # upstream's slug -> Home Assistant's id, from discovery
+
+
 class Node(Struct, frozen=True, kw_only=True):
     node_id: str
     server: str
@@ -85,6 +157,13 @@ class Node(Struct, frozen=True, kw_only=True):
     heart_rate: Rate | None = None
     last_fall: Reading | None = None  # replaced by each flagged packet, and never cleared
     primitives: dict[Primitive, PrimitiveState] = {}  # the same object until a state changes
+    bfld: Scan | None = None
+    detail: Detail | None = None
+    signal: Signal | None = None
+    sources: tuple[Source, ...] = ()  # every kind that it has sent
+    interval_s: float | None = None  # the recent mean time between its packets
+    listing: Listing | None = None
+    device: Device | None = None
 
 
 class LinkState(StrEnum):
@@ -103,3 +182,5 @@ class Upstream(Struct, frozen=True, kw_only=True):
     state: LinkState = LinkState.CONNECTING
     last_error: str | None = None
     optional: bool = False
+    source: str | None = None  # what a server says that it senses with; never an SSID
+    privacy_class: int | None = None  # the server's own

@@ -1,0 +1,1 @@
+"""Stand-ins for a sensing server: a scripted household, and a recording."""

@@ -1,0 +1,1 @@
+"""From upstream to the cache: `links` read the `wire` and hand observations to `ingest`."""

@@ -1,0 +1,87 @@
+"""The ingest actor of one node."""
+
+from collections import deque
+
+import trio
+
+from ruview_actors.cache.readings import Node
+from ruview_actors.cache.store import Cache
+from ruview_actors.sensing.ingest.delivery import send_patiently
+from ruview_actors.sensing.ingest.poses import Scene
+from ruview_actors.sensing.ingest.tracker import Tracker
+from ruview_actors.sensing.observations import Observation
+from ruview_actors.sensing.primitives.rooms import RoomBoard
+from ruview_actors.sensing.wire.values import Malformed
+from supervisors import Child, Context, Ref
+
+_CAPACITY = 256
+
+
+class Ingest:
+    """A full mailbox makes the link wait. Of a backlog only the newest record is published,
+    besides each one that holds a fall or a change of presence or of a primitive.
+    """
+
+    def __init__(self, node: Node, cache: Cache, board: RoomBoard, scene: Scene) -> None:
+        self.ref: Ref[Observation] = Ref(capacity=_CAPACITY)
+        self.node = node  # as last published
+        # Falls not yet published. They outlive the actor, whose mailbox does not.
+        self.falls: deque[Observation] = deque(maxlen=2 * _CAPACITY + 2)
+        self._cache, self._board, self._scene = cache, board, scene
+
+    def child(self) -> Child:
+        return Child(self.node.node_id, self._run, ref=self.ref, shutdown_timeout=0.5)
+
+    async def _run(self, context: Context[Observation]) -> None:
+        context.started()
+        tracker = Tracker(self.node, self._board)
+        # Only the flag is replayed, as the rest may be what crashed the last run.
+        await self._take(tracker, [_only_the_fall(seen) for seen in self.falls])
+        batches = context.batches()
+        while True:
+            with trio.move_on_at(tracker.deadline(trio.current_time())) as silence:
+                batch = await anext(batches, None)
+            if silence.cancelled_caught:
+                tracker.step(trio.current_time())
+                batch = []
+            if batch is None:
+                return
+            await self._take(tracker, batch)
+
+    async def _take(self, tracker: Tracker, batch: list[Observation]) -> None:
+        now, counts = trio.current_time(), self._cache.counts
+        posed = None
+        for seen in batch:
+            if seen.fall and self._is_published(seen):
+                seen.fall = False
+            if seen.source and tracker.node is not self.node:
+                counts["coalesced"] += 1
+            if tracker.observe(seen, now):
+                await self._publish(tracker.node, now)
+                if seen.fall:
+                    self.falls.popleft()
+            if seen.skeletons:
+                posed = seen
+        if tracker.node is not self.node or tracker.node.node_id not in self._cache.nodes:
+            await self._publish(tracker.node, now)
+        if posed and posed.skeletons:
+            try:
+                if poses := self._scene.poses(self.node, posed, posed.skeletons):
+                    await send_patiently(self._cache.ref, poses)
+            except Malformed:
+                counts["malformed"] += 1
+
+    def _is_published(self, fall: Observation) -> bool:
+        """A fall sent during a restart is both replayed and found in the new mailbox."""
+        return not self.falls or self.falls[0].at > fall.at
+
+    async def _publish(self, node: Node, now: float) -> None:
+        self._scene.note(node, now)
+        await send_patiently(self._cache.ref, node)
+        self.node = node
+
+
+def _only_the_fall(seen: Observation) -> Observation:
+    return Observation(
+        node=seen.node, at=seen.at, timestamp_ms=seen.timestamp_ms, source=seen.source, fall=True
+    )

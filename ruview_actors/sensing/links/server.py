@@ -1,0 +1,100 @@
+"""The link actor of one sensing server."""
+
+from contextlib import suppress
+
+import trio
+
+from ruview_actors.cache.readings import Upstream
+from ruview_actors.cache.store import Cache
+from ruview_actors.outgoing import open_http_client
+from ruview_actors.sensing.ingest.router import Router
+from ruview_actors.sensing.links import rest
+from ruview_actors.sensing.links.failures import LinkError
+from ruview_actors.sensing.links.keeper import LinkKeeper
+from ruview_actors.sensing.links.websocket import Messages, open_messages
+from ruview_actors.sensing.links.witness import Witness
+from ruview_actors.sensing.observations import Observation
+from ruview_actors.sensing.wire.frames import decode_frame
+from ruview_actors.sensing.wire.stream import Stream
+from ruview_actors.sensing.wire.values import Malformed
+from ruview_actors.settings.endpoints import Server
+from ruview_actors.times import now_ms
+from supervisors import Context
+
+FIRST_POLL_S = 1.0  # leaves start-up to the first answers
+POLL_S = 5.0
+
+
+class ServerLink:
+    def __init__(
+        self, server: Server, router: Router, cache: Cache, witness: Witness, *, has_rest: bool
+    ) -> None:
+        self._has_rest = has_rest
+        self._server, self._router, self._witness = server, router, witness
+        self._counts = cache.counts
+        self._stream = Stream(cache.counts)
+        address = " or ".join(server.urls)
+        upstream = Upstream(kind="server", name=server.name, address=address, server=server.name)
+        self._keeper = LinkKeeper(upstream, cache)
+
+    async def run(self, context: Context[None]) -> None:
+        await self._keeper.starting()
+        context.started()
+        await self._keeper.keep_up(self._connect_and_read, self._witness.pause)
+
+    async def _connect_and_read(self) -> None:
+        url = await rest.locate(self._server)
+        try:
+            async with open_messages(url, self._server.token) as messages:
+                await self._keeper.connected(address=url)
+                self._stream.reconnected()
+                async with trio.open_nursery() as nursery:
+                    if self._has_rest:
+                        nursery.start_soon(self._poll, url)
+                    try:
+                        await self._read(messages)
+                    except LinkError as error:
+                        lost = error
+                    nursery.cancel_scope.cancel()
+                raise lost
+        finally:
+            self._witness.nodes.clear()
+
+    async def _read(self, messages: Messages) -> None:
+        stream, witness, counts = self._stream, self._witness, self._counts
+        async for message in messages:
+            counts["frames"] += 1
+            try:
+                if (frame := decode_frame(message)) is None:
+                    counts["ignored"] += 1
+                    continue
+                news = stream.read(frame, trio.current_time(), now_ms())
+            except Malformed:
+                counts["malformed"] += 1
+                continue
+            witness.testify(stream.simulating)
+            for seen in news:
+                if not seen.free_id:
+                    witness.nodes.add(seen.node)
+                await self._router.deliver(self._server.name, seen)
+            if stream.source and stream.source != self._keeper.upstream.source:
+                await self._keeper.report(source=stream.source)
+
+    async def _poll(self, url: str) -> None:
+        """REST only adds detail, so its failures leave the stream alone."""
+        await trio.sleep(FIRST_POLL_S)
+        self._witness.testify(self._stream.simulating)
+        async with open_http_client(rest.TIMEOUT_S) as client:
+            while True:
+                with suppress(LinkError):
+                    status = await rest.fetch_status(client, url, self._server.token)
+                    source = self._stream.source or status.source
+                    await self._keeper.report(source=source, privacy_class=status.privacy_class)
+                with suppress(LinkError):
+                    listings = await rest.fetch_nodes(client, url, self._server.token)
+                    for node, listing in listings.items():
+                        seen = Observation(
+                            node=node, at=listing.polled_at, timestamp_ms=now_ms(), listing=listing
+                        )
+                        await self._router.deliver(self._server.name, seen)
+                await trio.sleep(POLL_S)

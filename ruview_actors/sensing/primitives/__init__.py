@@ -1,0 +1,1 @@
+"""The ten semantic primitives, as state machines that are handed the time."""

@@ -1,0 +1,28 @@
+"""The sensing branch of the supervision tree."""
+
+from ruview_actors.cache.store import Cache
+from ruview_actors.sensing.ingest.router import Router
+from ruview_actors.sensing.links.server import ServerLink
+from ruview_actors.sensing.links.witness import Witness
+from ruview_actors.settings.resolved import Settings
+from supervisors import Child, Supervisor
+
+
+def sensing_tree(settings: Settings, cache: Cache) -> Supervisor:
+    """Starts without waiting for any upstream. Links stop first, so ingest drains."""
+    router = Router(settings, cache)
+    witnesses = {server.name: Witness() for server in settings.servers}
+    links = []
+    for server in settings.servers:
+        witness = witnesses[server.name]
+        link = ServerLink(server, router, cache, witness, has_rest=not settings.demo)
+        links.append(Child(_name("server", server.name), link.run))
+    return Supervisor(
+        "sensing",
+        [router.supervisor, Child("roster", router.keep), *links],
+        max_restarts=10 + len(links),
+    )
+
+
+def _name(kind: str, name: str) -> str:
+    return f"{kind}:{name}" if name else kind

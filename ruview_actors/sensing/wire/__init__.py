@@ -1,0 +1,1 @@
+"""What upstream sends, and what it means. Synchronous code that is handed the time."""

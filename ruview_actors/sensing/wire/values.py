@@ -1,0 +1,71 @@
+"""Checks on single values from upstream."""
+
+from typing import Annotated, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+from ruview_actors.sensing.observations import Estimate
+
+T = TypeVar("T")
+
+NodeNumber = Annotated[int, Meta(ge=0, le=255)]
+HeadCount = Annotated[int, Meta(ge=0, le=255)]
+PrivacyMark = int | str | None
+
+MAX_BREATHING_BPM = 100
+MAX_HEART_BPM = 300
+NO_ESTIMATE = Estimate(None, reason="no_estimate")
+WITHHELD = Estimate(None, reason="withheld_upstream")
+
+_IMPLAUSIBLE = Estimate(None, reason="implausible")
+_CLASSES = {"raw": 0, "derived": 1, "anonymous": 2, "restricted": 3, "0": 0, "1": 1, "2": 2}
+_RADIOS = ("esp32", "wifi", "mediatek", "qualcomm", "realtek", "vendor")
+
+
+class Malformed(ValueError):
+    """A message of a known kind that cannot be read. Carries none of its text."""
+
+
+def decode(decoder: msgspec.json.Decoder[T], message: bytes | str | msgspec.Raw) -> T:
+    try:
+        return decoder.decode(message)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        raise Malformed from None
+
+
+def estimate(bpm: float | None, ceiling: float, confidence: float | None = None) -> Estimate:
+    if not bpm:
+        return NO_ESTIMATE
+    return Estimate(round(bpm, 4), fraction(confidence)) if 0.01 < bpm <= ceiling else _IMPLAUSIBLE
+
+
+def fraction(value: float | None) -> float | None:
+    """Upstream puts unbounded scores in some confidence fields; those are no confidence."""
+    return value if value is not None and 0 <= value <= 1 else None
+
+
+def signal_strength(dbm: float | None) -> float | None:
+    """Upstream writes 0 for no reading."""
+    return dbm if dbm is not None and -128 <= dbm < 0 else None
+
+
+def privacy_class(mark: int | str) -> int:
+    """An unknown class counts as the most private."""
+    return _CLASSES.get(str(mark).strip().lower(), 3)
+
+
+def is_private(mark: PrivacyMark) -> bool:
+    return mark is not None and privacy_class(mark) >= 2
+
+
+def source_label(source: str) -> str:
+    """A server's `source` without the SSID or vendor text that may follow its first word."""
+    radio, *rest = source.split(":")
+    if radio == "wifi":  # all that follows is the network's name, whatever it looks like
+        return radio
+    if radio in ("simulated", "simulate") or "simulated" in rest:
+        return "offline" if "offline" in rest else "simulated"
+    if "offline" in rest:
+        return "offline"
+    return radio if radio in _RADIOS else "other"

@@ -1,0 +1,161 @@
+"""Breathing and heart rate."""
+
+from bisect import bisect_left
+from typing import Annotated, Any, TypeVar
+
+import attrs
+from msgspec import UNSET, Meta, UnsetType
+
+from ruview_actors.cache.readings import MAX_WINDOW_S, Node, Rate, Reading
+from ruview_actors.gate.call import Call
+from ruview_actors.gate.declarations import Reach, tool
+from ruview_actors.policy.scopes import Scope
+from ruview_actors.sensing.ingest.rates import NOBODY_PRESENT
+from ruview_actors.tools.reading import (
+    Fresh,
+    ReadArguments,
+    Unknown,
+    age_ms,
+    is_fresh,
+    is_simulated,
+    unknown,
+)
+
+R = TypeVar("R", bound=Reading)
+
+
+@attrs.define(kw_only=True)
+class RateArguments(ReadArguments):
+    window_s: Annotated[
+        float | None,
+        Meta(gt=0, le=MAX_WINDOW_S, description="Give the median over this many recent seconds."),
+    ] = None
+
+
+class RateAnswer(Fresh, kw_only=True):
+    confidence: float | None
+    reason: str | UnsetType = UNSET  # why the rate is null
+    window_s: float | UnsetType = UNSET
+    samples: int | UnsetType = UNSET
+    min: float | UnsetType | None = UNSET
+    max: float | UnsetType | None = UNSET
+
+
+class Breathing(RateAnswer, kw_only=True):
+    breathing_rate_bpm: float | None
+
+
+class HeartRate(RateAnswer, kw_only=True):
+    heartrate_bpm: float | None
+
+
+class AllVitals(Fresh, kw_only=True):
+    breathing_rate_bpm: float | None
+    heartrate_bpm: float | None
+    reason: str | UnsetType = UNSET  # why a rate is null; breathing's if both are
+    presence: bool | None
+    fall_detected: bool | None
+    last_fall_ms: int | None
+    motion: bool | None
+    n_persons: int | None
+    motion_energy: float | None
+    presence_score: float | None
+    rssi: float | None
+    confidence: float | None
+
+
+@tool("vitals.get_breathing", "Breathing rate", Scope.BREATHING, reach=Reach.NODE)
+def get_breathing(call: Call, node: Node, arguments: RateArguments) -> Breathing | Unknown:
+    """Breaths a minute at a node, now or as the median over `window_s`.
+
+    A null rate comes with a `reason` and never means that breathing has stopped. These are rough
+    radio estimates and not medical measurements; a window of 30 s or more steadies them.
+    """
+    rate = node.breathing
+    if rate is None or not is_fresh(call, rate, arguments.max_age_ms):
+        return unknown(call, node, rate, arguments.max_age_ms)
+    bpm, fields = _rate_fields(call, node, rate, arguments.window_s)
+    return Breathing(breathing_rate_bpm=bpm, **fields)
+
+
+@tool("vitals.get_heart_rate", "Heart rate", Scope.HEART_RATE, reach=Reach.NODE)
+def get_heart_rate(call: Call, node: Node, arguments: RateArguments) -> HeartRate | Unknown:
+    """Heartbeats a minute at a node, now or as the median over `window_s`.
+
+    A null rate comes with a `reason` and never means that the heart has stopped. These are rough
+    radio estimates and not medical measurements; a window of 30 s or more steadies them.
+    """
+    rate = node.heart_rate
+    if rate is None or not is_fresh(call, rate, arguments.max_age_ms):
+        return unknown(call, node, rate, arguments.max_age_ms)
+    bpm, fields = _rate_fields(call, node, rate, arguments.window_s)
+    return HeartRate(heartrate_bpm=bpm, **fields)
+
+
+@tool("vitals.get_all", "All vitals", Scope.VITALS, reach=Reach.NODE)
+def get_all(call: Call, node: Node, arguments: ReadArguments) -> AllVitals | Unknown:
+    """Both rates with presence, motion and the fall flag of a node. Null means not known.
+
+    `fall_detected` lasts for one packet, so look at `last_fall_ms`, the Unix time of the latest
+    fall. `motion_energy` and `presence_score` are unbounded, and are not probabilities.
+    """
+
+    def fresh(reading: R | None) -> R | None:
+        return reading if reading and is_fresh(call, reading, arguments.max_age_ms) else None
+
+    presence, detail, signal = fresh(node.presence), fresh(node.detail), fresh(node.signal)
+    breathing, heart_rate = fresh(node.breathing), fresh(node.heart_rate)
+    if not (parts := [part for part in (presence, breathing, heart_rate) if part]):
+        last = node.presence or node.breathing or node.heart_rate
+        return unknown(call, node, last, arguments.max_age_ms)
+    oldest = min(parts, key=lambda part: part.at)
+    reason = _why_null(node.breathing, breathing) or _why_null(node.heart_rate, heart_rate)
+    return AllVitals(
+        node_id=node.node_id,
+        timestamp_ms=oldest.timestamp_ms,
+        age_ms=age_ms(call, oldest),
+        simulated=is_simulated(call, node),
+        breathing_rate_bpm=breathing.bpm if breathing else None,
+        heartrate_bpm=heart_rate.bpm if heart_rate else None,
+        reason=reason or UNSET,
+        presence=presence.present if presence else None,
+        fall_detected=detail.fall_detected if detail else None,
+        last_fall_ms=node.last_fall.timestamp_ms if node.last_fall else None,
+        motion=presence.motion if presence else None,
+        n_persons=presence.n_persons if presence else None,
+        motion_energy=detail.motion_energy if detail else None,
+        presence_score=detail.presence_score if detail else None,
+        rssi=signal.rssi if signal else None,
+        confidence=presence.confidence if presence else None,
+    )
+
+
+def _why_null(last: Rate | None, fresh: Rate | None) -> str | None:
+    if fresh:
+        return fresh.reason
+    return "stale" if last else "no_data"
+
+
+def _rate_fields(
+    call: Call, node: Node, rate: Rate, window_s: float | None
+) -> tuple[float | None, dict[str, Any]]:
+    bpm = rate.bpm
+    fields: dict[str, Any] = {
+        "node_id": node.node_id,
+        "timestamp_ms": rate.timestamp_ms,
+        "age_ms": age_ms(call, rate),
+        "simulated": is_simulated(call, node),
+        "confidence": rate.confidence,
+    }
+    if window_s is not None:
+        # The window ends at the reading, whose age the answer states.
+        start = bisect_left(rate.window.times, rate.at - window_s)
+        values = sorted(rate.window.values[start:]) or ([] if bpm is None else [bpm])
+        fields |= {"window_s": window_s, "samples": len(values), "min": None, "max": None}
+        if values:
+            fields["min"], fields["max"] = values[0], values[-1]
+            if rate.reason != NOBODY_PRESENT:
+                bpm = round((values[len(values) // 2] + values[(len(values) - 1) // 2]) / 2, 4)
+    if bpm is None:
+        fields["reason"] = rate.reason
+    return bpm, fields
