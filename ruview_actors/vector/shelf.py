@@ -12,7 +12,7 @@ VACANT = 0  # the source of a slot that holds no pose
 # Where a slot stands with the shelf's graph.
 LINKED = 0
 WAITING = 1
-CROWDED = 2  # left out, because the graph has a pose almost like it
+LEFT_OUT = 2
 
 
 class Shelf:
