@@ -88,6 +88,10 @@ class Primitive(StrEnum):
     BED_EXIT = "bed_exit"
     MULTI_ROOM_TRANSITION = "multi_room_transition"
 
+    @classmethod
+    def _missing_(cls, value: object) -> "Primitive | None":
+        return PRIMITIVE_SPELLINGS.get(str(value))
+
 
 # Upstream's Python client spells two of them its own way.
 PRIMITIVE_SPELLINGS = {primitive.value: primitive for primitive in Primitive} | {
@@ -142,8 +146,6 @@ class Device(Struct, frozen=True, gc=False):
     """What MQTT says of a node besides its readings."""
 
     available: bool | None  # upstream sets no last will, so True proves nothing
-    device_id: str | None = None
-    prefix: str | None = None
     entity_ids: dict[str, str] = {}  # upstream's slug -> Home Assistant's id, from discovery
 
 

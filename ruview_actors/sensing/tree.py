@@ -2,6 +2,7 @@
 
 from ruview_actors.cache.store import Cache
 from ruview_actors.sensing.ingest.router import Router
+from ruview_actors.sensing.links.broker import BrokerLink
 from ruview_actors.sensing.links.server import ServerLink
 from ruview_actors.sensing.links.witness import Witness
 from ruview_actors.settings.resolved import Settings
@@ -17,6 +18,10 @@ def sensing_tree(settings: Settings, cache: Cache) -> Supervisor:
         witness = witnesses[server.name]
         link = ServerLink(server, router, cache, witness, has_rest=not settings.demo)
         links.append(Child(_name("server", server.name), link.run))
+    for broker in settings.brokers:
+        limits = settings.config.primitives
+        feed = BrokerLink(broker, router, cache, witnesses.get(broker.server), limits)
+        links.append(Child(_name("broker", broker.name), feed.run))
     return Supervisor(
         "sensing",
         [router.supervisor, Child("roster", router.keep), *links],

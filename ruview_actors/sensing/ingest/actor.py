@@ -35,8 +35,7 @@ class Ingest:
     async def _run(self, context: Context[Observation]) -> None:
         context.started()
         tracker = Tracker(self.node, self._board)
-        # Only the flag is replayed, as the rest may be what crashed the last run.
-        await self._take(tracker, [_only_the_fall(seen) for seen in self.falls])
+        await self._take(tracker, self._lost_falls())
         batches = context.batches()
         while True:
             with trio.move_on_at(tracker.deadline(trio.current_time())) as silence:
@@ -48,17 +47,33 @@ class Ingest:
                 return
             await self._take(tracker, batch)
 
+    def _lost_falls(self) -> list[Observation]:
+        """Only the flag is replayed, as the rest may be what crashed the last run."""
+        lost = []
+        for _ in range(len(self.falls)):
+            seen = self.falls.popleft()
+            seen.fall = False  # it may also be in the new mailbox
+            lost.append(
+                Observation(
+                    node=seen.node,
+                    at=seen.at,
+                    timestamp_ms=seen.timestamp_ms,
+                    source=seen.source,
+                    fall=True,
+                )
+            )
+        self.falls += lost
+        return lost
+
     async def _take(self, tracker: Tracker, batch: list[Observation]) -> None:
         now, counts = trio.current_time(), self._cache.counts
         posed = None
         for seen in batch:
-            if seen.fall and self._is_published(seen):
-                seen.fall = False
             if seen.source and tracker.node is not self.node:
                 counts["coalesced"] += 1
             if tracker.observe(seen, now):
                 await self._publish(tracker.node, now)
-                if seen.fall:
+                if seen.fall and self.falls and self.falls[0] is seen:
                     self.falls.popleft()
             if seen.skeletons:
                 posed = seen
@@ -71,17 +86,7 @@ class Ingest:
             except Malformed:
                 counts["malformed"] += 1
 
-    def _is_published(self, fall: Observation) -> bool:
-        """A fall sent during a restart is both replayed and found in the new mailbox."""
-        return not self.falls or self.falls[0].at > fall.at
-
     async def _publish(self, node: Node, now: float) -> None:
         self._scene.note(node, now)
         await send_patiently(self._cache.ref, node)
         self.node = node
-
-
-def _only_the_fall(seen: Observation) -> Observation:
-    return Observation(
-        node=seen.node, at=seen.at, timestamp_ms=seen.timestamp_ms, source=seen.source, fall=True
-    )

@@ -12,7 +12,9 @@ _USUAL_S = {Source.EDGE: 1.01, Source.RADAR: 1.01, Source.CSI: 0, Source.MQTT: 1
 
 
 class Cadence:
-    """Three usual intervals, within bounds. The median ignores bursts and outages."""
+    """Three usual intervals, within bounds. Usual is the second longest of the last seven,
+    which neither packets that come in clusters nor one outage can skew.
+    """
 
     def __init__(self, usual_s: float = 0) -> None:
         self.at = -math.inf
@@ -26,7 +28,7 @@ class Cadence:
             intervals.append(interval_s)
             # A fast node stays at the floor, with no need to sort.
             if 3 * interval_s > MIN_FRESH_S or self.fresh_for_s > MIN_FRESH_S:
-                usual_s = sorted(intervals)[(len(intervals) - 1) // 2]
+                usual_s = sorted(intervals)[max(len(intervals) - 2, 0)]
                 self.fresh_for_s = min(max(3 * usual_s, MIN_FRESH_S), MAX_FRESH_S)
 
 

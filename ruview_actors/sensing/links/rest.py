@@ -1,7 +1,6 @@
 """A sensing server's REST routes: finding it, and asking what it knows of its nodes."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 
@@ -12,6 +11,7 @@ from msgspec import Struct
 from ruview_actors.cache.readings import Listing
 from ruview_actors.outgoing import open_http_client
 from ruview_actors.sensing.links.failures import LinkError, explain, refused
+from ruview_actors.sensing.links.listening import is_listening
 from ruview_actors.sensing.wire.values import (
     HeadCount,
     Malformed,
@@ -71,19 +71,15 @@ async def locate(server: Server) -> str:
     if len(server.urls) == 1:
         return server.urls[0]
     # Most attempts find nothing, and should not pay for an HTTP client.
-    if not (urls := [url for url in server.urls if await _listens(url)]):
+    urls = [
+        parts.geturl()
+        for parts in map(urlsplit, server.urls)
+        if await is_listening(parts.hostname or "", parts.port or 80)
+    ]
+    if not urls:
         raise LinkError("nothing listens there; start RuView, or set RUVIEW_SENSING_SERVER_URL")
     async with open_http_client(TIMEOUT_S) as client:
         return await find_server(client, urls)
-
-
-async def _listens(url: str) -> bool:
-    parts = urlsplit(url)
-    with trio.move_on_after(TIMEOUT_S), suppress(OSError):
-        stream = await trio.open_tcp_stream(parts.hostname or "", parts.port or 80)
-        await trio.aclose_forcefully(stream)
-        return True
-    return False
 
 
 async def find_server(client: "AsyncClient", urls: Sequence[str]) -> str:

@@ -11,7 +11,7 @@ from ruview_actors.sensing.primitives.timers import Facts
 States = dict[Primitive, PrimitiveState]
 
 NO_DATA: States = dict.fromkeys(Primitive, PrimitiveState(None, "This node has not reported yet."))
-_STALE: States = dict.fromkeys(Primitive, PrimitiveState(None, "This node's data is stale."))
+STALE: States = dict.fromkeys(Primitive, PrimitiveState(None, "This node's data is stale."))
 _NO_PRESENCE: States = dict.fromkeys(
     Primitive, PrimitiveState(None, "This node gives no fresh presence reading.")
 )
@@ -49,7 +49,7 @@ class Primitives:
         facts = self._facts(node, now)
         self._rooms.post(facts.present if facts else None, now)
         if node.heard is None or not node.heard.is_fresh(now):
-            states = _STALE if node.heard else NO_DATA
+            states = STALE if node.heard else NO_DATA
         else:
             states = self._derive(facts) if facts else dict(_NO_PRESENCE)
             for primitive, (state, expiry) in self._published.items():

@@ -1,0 +1,120 @@
+"""The link actor of one MQTT broker."""
+
+import math
+
+import trio
+
+from ruview_actors.cache.readings import Upstream
+from ruview_actors.cache.store import Cache
+from ruview_actors.sensing.ingest.router import Router
+from ruview_actors.sensing.links.failures import LinkError
+from ruview_actors.sensing.links.keeper import LinkKeeper
+from ruview_actors.sensing.links.listening import is_listening
+from ruview_actors.sensing.links.mqtt import LOGIN_REFUSED, Message, open_mqtt
+from ruview_actors.sensing.links.witness import Witness
+from ruview_actors.sensing.observations import Observation
+from ruview_actors.sensing.wire.messages import BrokerMessages
+from ruview_actors.sensing.wire.topics import EntityTopic, parse_topic, topic_filters
+from ruview_actors.sensing.wire.values import Malformed
+from ruview_actors.settings.endpoints import Broker, host_and_port
+from ruview_actors.settings.thresholds import Thresholds
+from ruview_actors.times import now_ms
+from supervisors import Context
+
+_QUIET_S = 2.0  # a live server publishes at least once a second
+_UNWELCOME_S = 300
+
+
+class BrokerLink:
+    def __init__(
+        self,
+        broker: Broker,
+        router: Router,
+        cache: Cache,
+        witness: Witness | None,
+        thresholds: Thresholds,
+    ) -> None:
+        self._broker, self._router, self._witness = broker, router, witness
+        self._thresholds, self._counts = thresholds, cache.counts
+        self._live_client, self._live_at = "", -math.inf
+        self._unwelcome = False
+        upstream = Upstream(
+            kind="broker",
+            name=broker.name,
+            address=f"mqtt{'s' * broker.tls}://{host_and_port(broker.host, broker.port)}",
+            server=broker.server,
+            optional=broker.optional,
+        )
+        self._keeper = LinkKeeper(upstream, cache)
+
+    async def run(self, context: Context[None]) -> None:
+        await self._keeper.starting()
+        context.started()
+        await self._keeper.keep_up(self._connect_and_read, self._pause)
+
+    async def _pause(self, seconds: float) -> None:
+        # Failed logins that nobody asked for would fill the broker's log.
+        await trio.sleep(_UNWELCOME_S if self._unwelcome else seconds)
+
+    async def _connect_and_read(self) -> None:
+        broker, self._unwelcome = self._broker, False
+        if broker.optional and not await is_listening(broker.host, broker.port):
+            raise LinkError("nothing listens there")
+        # Afresh, as a ts that moved during the outage may have frozen since.
+        messages = BrokerMessages(self._thresholds.fall_risk_score)
+        try:
+            async with open_mqtt(broker, topic_filters(broker.prefix)) as connection:
+                await self._keeper.connected()
+                while True:
+                    batch = await connection.receive(messages.scans.deadline)
+                    now, wall_ms = trio.current_time(), now_ms()
+                    for message in batch:
+                        await self._read(messages, message, now, wall_ms)
+                    for seen in messages.scans.overdue(now):
+                        await self._router.deliver(broker.server, seen)
+        except LinkError as error:
+            self._unwelcome = broker.optional and error.status == LOGIN_REFUSED
+            raise
+
+    async def _read(
+        self, messages: BrokerMessages, message: Message, now: float, wall_ms: int
+    ) -> None:
+        self._counts["mqtt_messages"] += 1
+        if (topic := parse_topic(message.topic, self._broker.prefix)) is None:
+            self._counts["ignored"] += 1
+            return
+        witness = self._witness if isinstance(topic, EntityTopic) else None
+        if witness and isinstance(topic, EntityTopic) and topic.kind == "state":
+            if not message.retained:
+                await self._consult(witness, topic, now)
+            if witness.simulating:
+                self._counts["distrusted"] += 1
+                return
+        try:
+            news = messages.read(topic, message.payload, message.retained, now, wall_ms)
+        except Malformed:
+            self._counts["malformed"] += 1
+            return
+        for seen in news:
+            streamed = witness is not None and seen.node in witness.nodes
+            if wanted := _beyond_stream(seen) if streamed else seen:
+                await self._router.deliver(self._broker.server, wanted)
+
+    async def _consult(self, witness: Witness, topic: EntityTopic, now: float) -> None:
+        if topic.client != self._live_client or now - self._live_at > _QUIET_S:
+            await witness.consult()
+        self._live_client, self._live_at = topic.client, now
+
+
+def _beyond_stream(seen: Observation) -> Observation | None:
+    """What MQTT adds for a node whose own data comes over the WebSocket."""
+    if not (seen.primitives or seen.device or seen.fall):
+        return None
+    return Observation(
+        node=seen.node,
+        at=seen.at,
+        timestamp_ms=seen.timestamp_ms,
+        primitives=seen.primitives,
+        device=seen.device,
+        fall=seen.fall,
+    )

@@ -1,0 +1,153 @@
+"""The nodes, and the health of the links that carry them."""
+
+from typing import Literal
+
+import attrs
+from msgspec import Struct
+
+from ruview_actors.cache.readings import MAX_FRESH_S, LinkState, Node, Source, Upstream
+from ruview_actors.gate.call import Call
+from ruview_actors.gate.declarations import Reach, tool
+from ruview_actors.gate.results import fitting
+from ruview_actors.policy.scopes import Scope
+from ruview_actors.tools.reading import NoArguments, NodeId, is_simulated
+
+Status = Literal["active", "stale", "offline", "no_data"]
+
+# No grant can name this id, so only a grant for every node covers it.
+_ANY_NODE = ""
+
+
+@attrs.define(kw_only=True)
+class NodeArguments:
+    node_id: NodeId
+
+
+class Link(Struct, gc=False):
+    kind: str
+    name: str
+    address: str
+    state: LinkState
+    last_error: str | None
+    source: str | None
+
+
+class NodeSummary(Struct, kw_only=True, gc=False):
+    node_id: str
+    name: str | None
+    room: str | None
+    status: Status
+    last_seen_ms: int | None
+    capabilities: list[str]
+    simulated: bool
+
+
+class NodeList(Struct, gc=False):
+    nodes: list[NodeSummary]
+    omitted: int  # nodes that did not fit
+    upstreams: list[Link]
+
+
+class NodeStatus(NodeSummary, kw_only=True):
+    rssi: float | None
+    data_rate_hz: float | None
+    sources: tuple[Source, ...]
+    listed_active: bool | None  # in its server's own list of nodes
+    mqtt_available: bool | None
+    link_state: LinkState | None  # of the best link that carries it
+    last_error: str | None
+    upstreams: list[Link]
+
+
+@tool("node.list", "List nodes", Scope.NODES, reach=Reach.GRANTED)
+def node_list(call: Call, _: NoArguments) -> NodeList:
+    """The sensing nodes with their names, rooms and abilities, and the links to RuView.
+
+    Start here to find a `node_id`. Only an `active` node has fresh readings; `last_seen_ms` is
+    the age of its newest data. A `simulated` node senses nobody real.
+    """
+    nodes = call.nodes()
+    servers = None if call.covers(_ANY_NODE) else {node.server for node in nodes}
+    upstreams = fitting(links(call, servers), budget=8_000)
+    summaries = fitting((summary(call, node) for node in nodes), budget=30_000)
+    return NodeList(summaries, len(nodes) - len(summaries), upstreams)
+
+
+@tool("node.status", "Node status", Scope.NODES, reach=Reach.NODE)
+def node_status(call: Call, node: Node, _: NodeArguments) -> NodeStatus:
+    """The health of one node: its signal, how often it reports, and the links that carry it.
+
+    Use it to find out why readings are stale. `last_error` is a link's latest failure, which is
+    over if the link is `connected`.
+    """
+    about, upstreams = summary(call, node), links(call, {node.server})
+    states = {link.state for link in upstreams}
+    best_first = (LinkState.CONNECTED, LinkState.RECONNECTING, LinkState.CONNECTING)
+    listing = node.listing if _is_listed_lately(call, node) else None
+    rssi = node.signal.rssi if node.signal and node.signal.is_fresh(call.now) else None
+    active = about.status == "active"
+    return NodeStatus(
+        **{field: getattr(about, field) for field in about.__struct_fields__},
+        rssi=rssi or (listing.rssi if listing and listing.active else None),
+        data_rate_hz=round(1 / node.interval_s, 2) if active and node.interval_s else None,
+        sources=node.sources,
+        listed_active=listing.active if listing else None,
+        mqtt_available=node.device.available if node.device else None,
+        link_state=next((state for state in best_first if state in states), None),
+        last_error=next((link.last_error for link in upstreams if link.last_error), None),
+        upstreams=upstreams,
+    )
+
+
+def summary(call: Call, node: Node) -> NodeSummary:
+    layout = call.services.settings.layout
+    listed_at = node.listing.last_packet_at if node.listing else None
+    seen_at = node.heard.at if node.heard else listed_at
+    abilities = {
+        "presence": node.presence,
+        "breathing": node.breathing,
+        "heart_rate": node.heart_rate,
+        "falls": Source.EDGE in node.sources or node.last_fall,
+        "primitives": node.presence,
+        "pose": node.heard and call.services.cache.poses_of(node),
+        "bfld": node.bfld,
+    }
+    return NodeSummary(
+        node_id=node.node_id,
+        name=layout.names.get(node.node_id),
+        room=layout.room_names.get(node.node_id),
+        status=_status(call, node),
+        last_seen_ms=None if seen_at is None else int((call.now - seen_at) * 1000),
+        capabilities=[name for name, able in abilities.items() if able],
+        simulated=is_simulated(call, node),
+    )
+
+
+def links(call: Call, servers: set[str] | None) -> list[Link]:
+    """The links that carry these servers' nodes; for None, all."""
+    return [
+        Link(up.kind, up.name, up.address, up.state, up.last_error, _source(up))
+        for up in call.services.cache.upstreams.values()
+        if (servers is None or up.server in servers)
+        and not (up.optional and up.state is LinkState.CONNECTING)
+    ]
+
+
+def _source(upstream: Upstream) -> str | None:
+    return upstream.source if upstream.state is LinkState.CONNECTED else None
+
+
+def _status(call: Call, node: Node) -> Status:
+    if node.heard and node.heard.is_fresh(call.now):
+        return "active"
+    if node.device and node.device.available is False:
+        return "offline"
+    if node.heard:
+        return "stale"
+    if node.listing is None or node.listing.last_packet_at is None:
+        return "no_data"
+    return "active" if node.listing.active and _is_listed_lately(call, node) else "stale"
+
+
+def _is_listed_lately(call: Call, node: Node) -> bool:
+    return node.listing is not None and call.now - node.listing.polled_at <= MAX_FRESH_S
