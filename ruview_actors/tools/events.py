@@ -1,0 +1,132 @@
+"""What happened, and who has dealt with it."""
+
+from functools import partial
+from typing import Annotated
+
+import attrs
+from msgspec import Meta, Struct
+
+from ruview_actors.errors import Code, Refusal, quoted
+from ruview_actors.gate.call import Call
+from ruview_actors.gate.declarations import Reach, Waiting, tool
+from ruview_actors.gate.results import fitting
+from ruview_actors.policy.scopes import Scope
+from ruview_actors.recorder.events import MAX_NOTE_LENGTH, Event
+from ruview_actors.recorder.journal import Selection
+from ruview_actors.recorder.rooms import check_node, rooms_of
+from ruview_actors.recorder.service import storage_refusal
+from ruview_actors.recorder.status import Recording
+from ruview_actors.recorder.store import Store
+from ruview_actors.settings.recording import EventKind
+from ruview_actors.times import now_ms
+from ruview_actors.tools.home import granted_nodes, real_nodes
+
+# A cursor is never far ahead of the clock, so a larger one was not ours.
+_CURSOR_LEAD_MS = 60_000
+
+
+@attrs.define(kw_only=True)
+class ListArguments:
+    node_id: Annotated[
+        str | None, Meta(max_length=120, description="A node's id or name. Omit for all.")
+    ] = None
+    kind: EventKind | None = None
+    cursor: Annotated[
+        str | None,
+        Meta(
+            max_length=18,
+            description='A `next_cursor`, or "0" for the oldest. Omit for the newest.',
+        ),
+    ] = None
+    wait_s: Annotated[float, Meta(ge=0, le=3600, description="How long to wait for an event.")] = 0
+    limit: Annotated[int, Meta(ge=1, le=200)] = 50
+    open_only: Annotated[bool, Meta(description="Only falls that nobody has acknowledged.")] = False
+
+
+class EventPage(Struct, kw_only=True):
+    events: list[Event]
+    next_cursor: str
+    more: bool  # more follow the cursor or, without one, precede these
+    recording: Recording
+
+
+@tool("events.list", "List events", Scope.EVENTS, reach=Reach.GRANTED)
+async def events_list(call: Call, arguments: ListArguments) -> EventPage:
+    """Stored events, oldest first: falls, arrivals and departures, silent sensors, lost links
+    and primitives. To follow them, call again with `next_cursor` and a `wait_s`.
+
+    An empty list says nothing of the time named in `recording.note`, when nothing was recording.
+    """
+    recorder, granted = call.services.recorder, granted_nodes(call, Scope.EVENTS)
+    cursor = _cursor(arguments.cursor)
+    selection = Selection(
+        granted=granted,
+        nodes=None if call.node_id is None else frozenset([call.node_id]),
+        kind=arguments.kind,
+        open_only=arguments.open_only,
+    )
+    if call.node_id is not None and call.node_id not in call.services.cache.nodes:
+        known = real_nodes(call) + await recorder.use(Store.node_ids)
+        check_node(rooms_of(call.services.settings.layout, known, granted), call.node_id)
+
+    def read(store: Store) -> tuple[int, list[Event]]:
+        return store.journal.last_cursor(), store.journal.page(
+            selection, cursor, arguments.limit + 1
+        )
+
+    newest, found = await recorder.use(read)
+    if cursor and cursor > max(newest, now_ms()) + _CURSOR_LEAD_MS:
+        raise _bad_cursor(arguments.cursor)
+    if cursor is None:
+        events = fitting(found[::-1][: arguments.limit])[::-1]
+    else:
+        events = fitting(found[: arguments.limit])
+    recording = recorder.recording()
+    if recording.problem and not events:
+        raise storage_refusal(recording.problem)
+    page = EventPage(
+        events=events,
+        next_cursor=str(events[-1].cursor if events else cursor or 0),
+        more=len(found) > len(events),
+        recording=recording,
+    )
+    if events or not arguments.wait_s:
+        return page
+    later = attrs.evolve(arguments, cursor=page.next_cursor)
+    return Waiting(page, partial(recorder.wait_for_news, newest), arguments.wait_s, later)  # type: ignore[return-value]
+
+
+def _cursor(text: str | None) -> int | None:
+    if text is not None and not text.strip().isdecimal():
+        raise _bad_cursor(text)
+    return None if text is None else int(text)
+
+
+def _bad_cursor(text: str | None) -> Refusal:
+    message = f"{quoted(text)} is not a cursor. Pass the `next_cursor` of an earlier answer."
+    return Refusal(Code.INVALID_PARAMS, message)
+
+
+@attrs.define(kw_only=True)
+class AcknowledgeArguments:
+    event_id: Annotated[str, Meta(min_length=1, max_length=80)]
+    note: Annotated[
+        str | None, Meta(max_length=MAX_NOTE_LENGTH, description="What was found or done.")
+    ] = None
+
+
+@tool(
+    "events.acknowledge", "Acknowledge an event", Scope.EVENTS, reach=Reach.GRANTED, read_only=False
+)
+async def events_acknowledge(call: Call, arguments: AcknowledgeArguments) -> Event:
+    """Close a fall, recording who did so and when. Its repeated alerts stop, so do this only
+    once a person has checked. The first acknowledgement stands.
+    """
+    granted = granted_nodes(call, Scope.EVENTS)
+    event = await call.services.recorder.acknowledge(
+        arguments.event_id, granted, call.who.agent, arguments.note or ""
+    )
+    if event is None:
+        message = f"There is no event {quoted(arguments.event_id)}. events.list gives their ids."
+        raise Refusal(Code.INVALID_PARAMS, message)
+    return event

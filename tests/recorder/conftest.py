@@ -1,0 +1,15 @@
+import pytest
+
+from tests.recorder.rig import Wall
+from tests.recorder.webhook import Webhook
+
+
+@pytest.fixture
+def wall(monkeypatch):
+    return Wall(monkeypatch)
+
+
+@pytest.fixture
+def webhook():
+    with Webhook() as server:
+        yield server
