@@ -4,6 +4,7 @@ Every process observes. The one that holds the lock stores what it sees; the oth
 last minutes in memory, so that whoever takes over can store what a killed process had not.
 """
 
+import heapq
 import logging
 import math
 from collections.abc import Sequence
@@ -181,7 +182,7 @@ class Keeper:
 
         batch = self._backlog.peek()
         progress = self._watcher.progress if self._backlog.has_all_slices(batch) else None
-        observations = batch.falls + batch.claims
+        observations = heapq.merge(batch.claims, batch.falls, key=lambda o: o.event.timestamp_ms)
 
         def write(store: Store) -> View:
             store.write(observations, routes, batch.slices, progress)

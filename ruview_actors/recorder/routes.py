@@ -8,9 +8,10 @@ from ruview_actors.cache.readings import Primitive
 from ruview_actors.errors import SetupError
 from ruview_actors.recorder.events import Event
 from ruview_actors.settings.config import BrokerEntry
-from ruview_actors.settings.endpoints import Broker, parse_broker, parse_token, split_url
+from ruview_actors.settings.endpoints import Broker, parse_broker, parse_token
 from ruview_actors.settings.recording import AlertRule, EventKind
 from ruview_actors.settings.resolved import Settings
+from ruview_actors.settings.urls import web_address
 from ruview_actors.structuring import structure
 
 MAX_RULES = 32
@@ -57,8 +58,10 @@ def _route(name: str, rule: AlertRule, settings: Settings) -> Route:
     broker = None
     if rule.webhook:
         webhook = rule.webhook.strip()
-        if split_url(webhook, "").scheme not in ("http", "https") or not webhook.isprintable():
-            raise ValueError("write webhook as an address that starts with https:// or http://")
+        try:
+            web_address(webhook)
+        except ValueError as error:
+            raise ValueError(f"webhook: {error}") from None
         rule = attrs.evolve(rule, webhook=webhook, token=parse_token(rule.token))
         target = webhook
     else:

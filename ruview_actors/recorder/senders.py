@@ -2,6 +2,8 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
+from typing import TYPE_CHECKING
 
 import msgspec
 import trio
@@ -9,7 +11,13 @@ import trio
 from ruview_actors.outgoing import open_http_client
 from ruview_actors.recorder.events import Event
 from ruview_actors.recorder.routes import Route
-from ruview_actors.settings.recording import AlertFormat
+from ruview_actors.sensing.links.failures import LinkError, explain
+from ruview_actors.sensing.links.mqtt import open_mqtt
+from ruview_actors.settings.endpoints import Broker
+from ruview_actors.settings.recording import AlertFormat, AlertRule
+
+if TYPE_CHECKING:
+    from httpx2 import AsyncClient
 
 TIMEOUT_S = 10.0
 _CONTENT_TYPES = {
@@ -36,33 +44,39 @@ def render(event: Event, repeat: bool, form: AlertFormat) -> bytes:
 
 @asynccontextmanager
 async def open_sender(route: Route) -> AsyncIterator[Send]:
-    rule = route.rule
-    async with open_http_client(TIMEOUT_S) as client:
-        import httpx2
+    if route.broker:
+        yield partial(_publish, route.broker, route.rule)
+    else:
+        async with open_http_client(TIMEOUT_S) as client:
+            yield partial(_post, client, route.rule)
 
-        headers = {"Content-Type": _CONTENT_TYPES[rule.format]}
-        if rule.token:
-            headers["Authorization"] = f"Bearer {rule.token}"
 
-        async def post(event: Event, repeat: bool) -> None:
-            try:
-                with trio.fail_after(TIMEOUT_S):
-                    # Streamed, so that the reply's body, of whatever size, is never read.
-                    async with client.stream(
-                        "POST",
-                        rule.webhook or "",
-                        content=render(event, repeat, rule.format),
-                        headers=headers | {"X-Ruview-Event-Id": event.event_id},
-                    ) as response:
-                        if not response.is_success:
-                            raise Undelivered(f"the webhook answered {response.status_code}")
-            except (
-                httpx2.HTTPError,
-                httpx2.InvalidURL,
-                OSError,
-                UnicodeError,
-                trio.TooSlowError,
-            ) as error:
-                raise Undelivered(f"the webhook was not reached ({type(error).__name__})") from None
+async def _publish(broker: Broker, rule: AlertRule, event: Event, repeat: bool) -> None:
+    """Alerts are rare, so each has its own connection, which cannot have gone stale."""
+    try:
+        with trio.fail_after(TIMEOUT_S):
+            async with open_mqtt(broker, ()) as connection:
+                await connection.publish(rule.mqtt_topic or "", render(event, repeat, rule.format))
+    except (LinkError, trio.TooSlowError) as error:
+        raise Undelivered(str(error) or "no answer in time") from None
 
-        yield post
+
+async def _post(client: "AsyncClient", rule: AlertRule, event: Event, repeat: bool) -> None:
+    import httpx2
+
+    headers = {"Content-Type": _CONTENT_TYPES[rule.format], "RuView-Event-Id": event.event_id}
+    if rule.token:
+        headers["Authorization"] = f"Bearer {rule.token}"
+    body = render(event, repeat, rule.format)
+    try:
+        with trio.fail_after(TIMEOUT_S):
+            # Streamed, so that the reply's body, of whatever size, is never read.
+            async with client.stream(
+                "POST", rule.webhook or "", content=body, headers=headers
+            ) as reply:
+                if not reply.is_success:
+                    raise Undelivered(f"the webhook answered {reply.status_code}")
+    except trio.TooSlowError:
+        raise Undelivered("no answer in time") from None
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError) as error:
+        raise Undelivered(str(explain(error))) from None
