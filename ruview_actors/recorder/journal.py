@@ -166,12 +166,16 @@ class Journal:
         )
 
     def tallies(self, selection: Selection) -> list[Tally]:
+        # One index range for each pair is several times quicker than GROUP BY.
+        matching = (
+            "FROM events INDEXED BY events_by_time WHERE subject = subjects.value "
+            "AND kind = kinds.value AND timestamp_ms >= :since AND timestamp_ms < :until"
+        )
         (found,) = self._database.execute(
-            "SELECT json_group_array(json_array(json(subject), kind, count, first)) FROM ("
-            "SELECT subject, kind, count(*) AS count, min(timestamp_ms) AS first "
-            f"FROM events INDEXED BY events_by_time WHERE subject {_AMONG} "
-            "AND kind IN (SELECT value FROM json_each(:kinds)) "
-            "AND timestamp_ms >= :since AND timestamp_ms < :until GROUP BY subject, kind)",
+            "SELECT json_group_array(json_array(json(subjects.value), kinds.value, "
+            f"(SELECT count(*) {matching}), (SELECT min(timestamp_ms) {matching}))) "
+            "FROM json_each(:subjects) AS subjects, json_each(:kinds) AS kinds "
+            f"WHERE EXISTS (SELECT 1 {matching})",
             {
                 "subjects": _listed(self.subjects(selection)),
                 "kinds": _text(list(EventKind)),

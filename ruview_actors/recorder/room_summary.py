@@ -14,14 +14,12 @@ from ruview_actors.recorder.period import Period
 from ruview_actors.recorder.rooms import Room
 from ruview_actors.settings.recording import EventKind
 
-MAX_GAPS = 20
-
 _WHOLE = series.marker(lambda seconds: seconds >= 60)
 _SHORT = series.marker(lambda seconds: seconds < 60)
 _NONE = series.marker(lambda seconds: seconds == 0)
-_SOME = series.marker(lambda seconds: seconds > 0)
 _UNKNOWN = b"\0"
-_AS_MASK = bytes(255 if seconds else 0 for seconds in range(256))
+_MARK_OR_UNKNOWN = _UNKNOWN + series.MARK * 255
+_BLANK_OR_UNKNOWN = _UNKNOWN + series.BLANK * 255
 
 
 class Gap(Struct, gc=False):
@@ -114,7 +112,7 @@ class RoomMinutes:
             self._rates.setdefault(figure, Rates()).add(minutes[figure::WIDTH])
 
     async def summarise(
-        self, edges: Sequence[int], recording: bytes, tallies: Sequence[Tally]
+        self, edges: Sequence[int], recording: bytes, tallies: Sequence[Tally], most_gaps: int
     ) -> RoomSummary:
         period, known = self._period, self._seconds[Figure.KNOWN]
         spans = [period.seconds(first, end) for first, end in pairwise(edges)]
@@ -126,8 +124,7 @@ class RoomMinutes:
         await trio.lowlevel.checkpoint()
         stillness = self._longest_stillness()
         await trio.lowlevel.checkpoint()
-        gap_count, gaps = self._gaps(recording)
-        await trio.lowlevel.checkpoint()
+        gap_count, gaps = self._gaps(recording, most_gaps)
         rates = {figure: rates.range() for figure, rates in self._rates.items()}
         several = len(self._room.nodes) > 1
         return RoomSummary(
@@ -158,9 +155,8 @@ class RoomMinutes:
 
     def _runs_of_occupancy(self) -> int:
         """Only a minute that every node saw empty ends a visit, so a gap does not."""
-        occupied = self._seconds[Figure.OCCUPIED]
-        telling = series.larger(occupied, self._known_by_all).translate(_AS_MASK)
-        seen = series.masked(occupied.translate(_SOME), telling)
+        occupied = self._seconds[Figure.OCCUPIED].translate(_MARK_OR_UNKNOWN)
+        seen = series.merged(occupied, self._known_by_all.translate(_BLANK_OR_UNKNOWN))
         return (series.BLANK + seen.translate(None, _UNKNOWN)).count(series.BLANK + series.MARK)
 
     def _longest_stillness(self) -> Stillness | None:
@@ -171,11 +167,12 @@ class RoomMinutes:
             seconds[Figure.STILL].translate(_WHOLE),
             seconds[Figure.MOVING].translate(_NONE),
         )
-        for first, end in series.find_runs(marks, series.run_lengths(marks)[:1]):
-            return Stillness(self._period.time(self._period.kept + first), (end - first) * 60)
-        return None
+        if (run := series.longest_run(marks)) is None:
+            return None
+        first, end = run
+        return Stillness(self._period.time(self._period.kept + first), (end - first) * 60)
 
-    def _gaps(self, recording: bytes) -> tuple[int, list[Gap]]:
+    def _gaps(self, recording: bytes, most: int) -> tuple[int, list[Gap]]:
         period, known = self._period, self._seconds[Figure.KNOWN]
         marks = known.translate(_SHORT)
         if known and known[-1] >= period.seconds(period.end - 1, period.end):
@@ -187,9 +184,9 @@ class RoomMinutes:
         runs = [(period.first, start)] if lead else []
         lengths = series.run_lengths(rest)
         count = len(runs) + len(lengths)
-        runs += [(start + a, start + b) for a, b in series.find_runs(rest, lengths[:MAX_GAPS])]
+        runs += [(start + a, start + b) for a, b in series.find_runs(rest, lengths[:most])]
         runs.sort(key=lambda run: run[0] - run[1])
-        return count, [self._gap(first, end, recording) for first, end in runs[:MAX_GAPS]]
+        return count, [self._gap(first, end, recording) for first, end in runs[:most]]
 
     def _gap(self, first: int, end: int, recording: bytes) -> Gap:
         period = self._period

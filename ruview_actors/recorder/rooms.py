@@ -32,11 +32,15 @@ def room_of(layout: Layout, node_id: str) -> Room:
     return Room(f"{name} (node {node_id})" if layout.room_name(name) else name, (node_id,))
 
 
-def rooms_of(layout: Layout, node_ids: Iterable[str], granted: Granted = None) -> list[Room]:
-    """The configured rooms in their order, then one for each other node; only granted nodes."""
+def rooms_of(layout: Layout, node_ids: Iterable[str]) -> list[Room]:
+    """The configured rooms in their order, then one for each other node."""
     leaders = [room.nodes[0] for room in layout.rooms.values() if room.nodes]
     others = sorted({*node_ids, *layout.names} - layout.room_names.keys(), key=_natural)
-    rooms = [room_of(layout, node_id) for node_id in (*leaders, *others)]
+    return [room_of(layout, node_id) for node_id in (*leaders, *others)]
+
+
+def within(rooms: Sequence[Room], granted: Granted) -> Sequence[Room]:
+    """The parts of these rooms that a caller may hear of."""
     if granted is None:
         return rooms
     parts = (Room(room.name, tuple(filter(granted.__contains__, room.nodes))) for room in rooms)

@@ -48,6 +48,20 @@ def masked(marks: bytes, *masks: bytes) -> bytes:
     return bits.to_bytes(len(marks))
 
 
+def merged(a: bytes, b: bytes) -> bytes:
+    """Bitwise or."""
+    return (int.from_bytes(a) | int.from_bytes(b)).to_bytes(len(a))
+
+
+def longest_run(marks: bytes) -> tuple[int, int] | None:
+    """Where the first of the longest runs starts and ends. It skips all the shorter ones."""
+    run, length, end = None, 0, 0
+    while (start := marks.find(MARK * (length + 1), end)) >= 0:
+        end = marks.find(BLANK, start) % (len(marks) + 1)  # not found: the end
+        run, length = (start, end), end - start
+    return run
+
+
 def run_lengths(marks: bytes) -> list[int]:
     """Longest first."""
     return sorted(map(len, marks.split()), reverse=True)

@@ -14,7 +14,7 @@ from ruview_actors.recorder.clock import local_time
 from ruview_actors.recorder.events import BURST_GAP_MS, Event, Granted, Subject
 from ruview_actors.recorder.handle import Handle, Unavailable
 from ruview_actors.recorder.keeper import Keeper
-from ruview_actors.recorder.rooms import Occupancy, Room
+from ruview_actors.recorder.rooms import Occupancy, Room, rooms_of
 from ruview_actors.recorder.routes import routes_of
 from ruview_actors.recorder.status import Recording, RoomStatus, as_left, is_current, last_break
 from ruview_actors.recorder.store import Store, Watch
@@ -35,6 +35,8 @@ class Recorder:
 
     def __init__(self, settings: Settings, cache: Cache, policy: Policy) -> None:
         routes = routes_of(settings)
+        self._layout, self._cache = settings.layout, cache
+        self._rooms: tuple[int, list[Room]] = (-1, [])  # and the number of nodes at the time
         self._backlog = Backlog()
         self.watcher = Watcher(settings, cache, policy, self._backlog)
         self.keeper = Keeper(settings, self.watcher, self._backlog, routes)
@@ -46,6 +48,15 @@ class Recorder:
         children = [Child("reader", self._own_reader), self.keeper.child(), self.watcher.child()]
         children += [alerter.child() for alerter in self._alerters]
         return Supervisor("recorder", children, max_restarts=10)
+
+    def real_nodes(self) -> list[str]:
+        return [node.node_id for node in self._cache.nodes.values() if not node.simulator]
+
+    def rooms(self) -> list[Room]:
+        # The cache forgets no node, so their number tells when there are new ones.
+        if self._rooms[0] != len(self._cache.nodes):
+            self._rooms = (len(self._cache.nodes), rooms_of(self._layout, self.real_nodes()))
+        return self._rooms[1]
 
     def room_status(self, room: Room, now: float) -> RoomStatus:
         observer = self.watcher.observer

@@ -18,8 +18,8 @@ from ruview_actors.recorder.events import Event, Granted
 from ruview_actors.recorder.journal import Selection
 from ruview_actors.recorder.minutes import RECORDER, WIDTH, Figure
 from ruview_actors.recorder.period import Period
-from ruview_actors.recorder.room_summary import MAX_GAPS, RoomMinutes, RoomSummary
-from ruview_actors.recorder.rooms import Room, check_node, named_room, room_of, rooms_of
+from ruview_actors.recorder.room_summary import RoomMinutes, RoomSummary
+from ruview_actors.recorder.rooms import Room, check_node, named_room, room_of, rooms_of, within
 from ruview_actors.recorder.status import Recording, is_current
 from ruview_actors.recorder.store import Store
 from ruview_actors.settings.recording import EventKind
@@ -31,6 +31,7 @@ T = TypeVar("T")
 MAX_BYTES = 9_900
 MAX_ROOMS = 16
 MAX_FALLS = 5
+MAX_GAPS = 20
 
 
 class Use(Protocol):
@@ -93,12 +94,13 @@ async def summarise(
     )
     recorded = own[Figure.KNOWN :: WIDTH]
     edges = period.edges(48 if len(rooms) <= 4 else 16)
+    most_gaps = MAX_GAPS if len(rooms) <= 4 else 5
     summaries = []
     for room in rooms[:MAX_ROOMS]:
         minutes = RoomMinutes(room, period)
         for node_id in room.nodes:
             await minutes.add(await use(partial(read, node_id)), question.rates(node_id))
-        summaries.append(await minutes.summarise(edges, recorded, tallies))
+        summaries.append(await minutes.summarise(edges, recorded, tallies, most_gaps))
     counts: Counter[EventKind] = Counter()
     for tally in tallies:
         counts[tally.kind] += tally.count
@@ -147,8 +149,8 @@ def _parsed(name: str, text: str, now: int, store: Store) -> int:
         raise Refusal(Code.INVALID_PARAMS, f"{name}: {error}") from None
 
 
-def _chosen_rooms(settings: Settings, question: Question, node_ids: list[str]) -> list[Room]:
-    rooms = rooms_of(settings.layout, node_ids, question.granted)
+def _chosen_rooms(settings: Settings, question: Question, node_ids: list[str]) -> Sequence[Room]:
+    rooms = within(rooms_of(settings.layout, node_ids), question.granted)
     if question.room is not None:
         rooms = [named_room(rooms, question.room)]
     if (node_id := question.node_id) is None:

@@ -13,13 +13,13 @@ from ruview_actors.gate.results import fitting
 from ruview_actors.policy.scopes import Scope
 from ruview_actors.recorder.events import MAX_NOTE_LENGTH, Event
 from ruview_actors.recorder.journal import Selection
-from ruview_actors.recorder.rooms import check_node, rooms_of
+from ruview_actors.recorder.rooms import check_node, rooms_of, within
 from ruview_actors.recorder.service import storage_refusal
 from ruview_actors.recorder.status import Recording
 from ruview_actors.recorder.store import Store
 from ruview_actors.settings.recording import EventKind
 from ruview_actors.times import now_ms
-from ruview_actors.tools.home import granted_nodes, real_nodes
+from ruview_actors.tools.home import granted_nodes
 
 # A cursor is never far ahead of the clock, so a larger one was not ours.
 _CURSOR_LEAD_MS = 60_000
@@ -66,8 +66,8 @@ async def events_list(call: Call, arguments: ListArguments) -> EventPage:
         open_only=arguments.open_only,
     )
     if call.node_id is not None and call.node_id not in call.services.cache.nodes:
-        known = real_nodes(call) + await recorder.use(Store.node_ids)
-        check_node(rooms_of(call.services.settings.layout, known, granted), call.node_id)
+        known = recorder.real_nodes() + await recorder.use(Store.node_ids)
+        check_node(within(rooms_of(call.services.settings.layout, known), granted), call.node_id)
 
     def read(store: Store) -> tuple[int, list[Event]]:
         return store.journal.last_cursor(), store.journal.page(

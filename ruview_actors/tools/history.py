@@ -10,7 +10,7 @@ from ruview_actors.gate.declarations import Reach, tool
 from ruview_actors.policy.scopes import Scope
 from ruview_actors.recorder.minutes import Figure
 from ruview_actors.recorder.summary import Question, Summary, summarise
-from ruview_actors.tools.home import OptionalRoom, granted_nodes, real_nodes
+from ruview_actors.tools.home import OptionalRoom, granted_nodes
 from ruview_actors.tools.reading import OptionalNodeId
 
 _RATE_SCOPES = {Figure.BREATHING: Scope.BREATHING, Figure.HEART_RATE: Scope.HEART_RATE}
@@ -46,7 +46,7 @@ async def history_summary(call: Call, arguments: SummaryArguments) -> Summary:
         node_id=call.node_id,
         room=arguments.room,
         granted=granted_nodes(call, Scope.HISTORY),
-        live_nodes=real_nodes(call),
+        live_nodes=recorder.real_nodes(),
         rates=rates,
     )
     await recorder.catch_up()

@@ -11,7 +11,7 @@ from ruview_actors.gate.declarations import Reach, tool
 from ruview_actors.gate.results import fitting
 from ruview_actors.policy.scopes import Scope
 from ruview_actors.recorder.events import Event, Granted
-from ruview_actors.recorder.rooms import named_room, rooms_of
+from ruview_actors.recorder.rooms import named_room, within
 from ruview_actors.recorder.status import Recording, RoomStatus
 
 OptionalRoom = Annotated[
@@ -41,10 +41,6 @@ def granted_nodes(call: Call, *scopes: Scope) -> Granted:
     return None if None in limits else frozenset().union(*filter(None, limits))
 
 
-def real_nodes(call: Call) -> list[str]:
-    return [node.node_id for node in call.services.cache.nodes.values() if not node.simulator]
-
-
 def _both(some: Granted, others: Granted) -> Granted:
     return others if some is None else some if others is None else some & others
 
@@ -61,7 +57,7 @@ def home_status(call: Call, arguments: StatusArguments) -> HomeStatus:
     services, recorder = call.services, call.services.recorder
     fleet = granted_nodes(call, Scope.FLEET)
     sensed = _both(fleet, granted_nodes(call, Scope.PRESENCE))
-    rooms = rooms_of(services.settings.layout, real_nodes(call), sensed)
+    rooms = within(recorder.rooms(), sensed)
     if arguments.room is not None:
         rooms = [named_room(rooms, arguments.room)]
     told = _both(fleet, granted_nodes(call, Scope.PRESENCE, Scope.EVENTS))

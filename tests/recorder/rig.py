@@ -14,7 +14,7 @@ from ruview_actors.cache.store import Cache
 from ruview_actors.policy.actor import Policy
 from ruview_actors.recorder.journal import Selection
 from ruview_actors.recorder.minutes import Figure
-from ruview_actors.recorder.rooms import named_room, rooms_of
+from ruview_actors.recorder.rooms import named_room, within
 from ruview_actors.recorder.service import Recorder
 from ruview_actors.recorder.store import Store
 from ruview_actors.recorder.summary import Question, summarise
@@ -129,7 +129,7 @@ class Rig:
         return [event.kind for event in await self.events()]
 
     def room(self, name, granted=None):
-        rooms = rooms_of(self.settings.layout, self.cache.nodes, granted)
+        rooms = within(self.recorder.rooms(), granted)
         return self.recorder.room_status(named_room(rooms, name), trio.current_time())
 
     async def summary(self, since, until=None, *, node_id=None, room=None):

@@ -28,4 +28,6 @@ def test_larger_and_smaller_work_minute_by_minute(pairs):
 def test_every_run_is_found_once(text):
     marks = text.encode()
     found = series.find_runs(marks, series.run_lengths(marks))
-    assert sorted(found) == [match.span() for match in re.finditer("x+", text)]
+    spans = [match.span() for match in re.finditer("x+", text)]
+    assert sorted(found) == spans
+    assert series.longest_run(marks) == max(spans, key=lambda s: s[1] - s[0], default=None)

@@ -106,7 +106,7 @@ def check(room, edges, nodes, start):
     assert room.moving_s == sum(moving)
 
     quiet = [o == s == 60 and not m for o, m, s in zip(occupied, moving, still, strict=True)]
-    longest = max(((b - a, a) for a, b in runs(quiet)), default=None)
+    longest = max(((b - a, a) for a, b in runs(quiet)), key=lambda run: run[0], default=None)
     stillness = longest and {"start": local(start + longest[1] * 60), "duration_s": longest[0] * 60}
     assert msgspec.to_builtins(room.longest_stillness) == stillness
 

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -11,6 +12,7 @@ class Webhook(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/hook"
         self.status = 200
         self.requests = []  # (headers, body) of those answered with 200
+        self.arrivals = []  # time.perf_counter() at each of them
         self.refused = 0
         self._thread = threading.Thread(target=self.serve_forever, args=(0.02,))
 
@@ -39,6 +41,7 @@ class _Handler(BaseHTTPRequestHandler):
         length = int(self.headers["Content-Length"])
         body, status = self.rfile.read(length), self.server.status
         if status == 200 and len(body) == length:
+            self.server.arrivals.append(time.perf_counter())
             self.server.requests.append((self.headers, body))
         else:
             self.server.refused += 1
