@@ -28,7 +28,8 @@ class Monitor:
         """Return the run's `exited` or `crashed` event, even if it ended before this call."""
         await trio.lowlevel.checkpoint()
         while self._event is None:
-            self._ended = self._ended or trio.Event()
+            if self._ended is None:
+                self._ended = trio.Event()
             await self._ended.wait()
         return self._event
 

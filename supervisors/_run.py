@@ -130,7 +130,9 @@ class Run:
         self._scope = trio.CancelScope(shield=True)
         self._stop_deadline = math.inf
         self._ready: trio.Event | None = None
-        parent.nursery.start_soon(self._main, name=self.path)
+        # Not the launcher's context variables: it may be a caller, or the run that just crashed.
+        context = parent.nursery.parent_task.context.copy()
+        context.run(lambda: parent.nursery.start_soon(self._main, name=self.path))
 
     @property
     def active(self) -> bool:

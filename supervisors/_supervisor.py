@@ -56,8 +56,7 @@ class Supervisor(Spec):
             try:
                 await supervision.supervise()
             finally:
-                with trio.CancelScope(shield=True):
-                    await supervision.stop(self.children)
+                await supervision.shut_down()
 
 
 class _StaticSupervision(Supervision):
@@ -90,7 +89,16 @@ class _StaticSupervision(Supervision):
                 self.give_up(child, intensity)
                 return
 
-    async def stop(self, specs: Sequence[Spec]) -> None:
+    async def shut_down(self) -> None:
+        try:
+            with trio.CancelScope(shield=True):
+                await self._stop(self._spec.children)
+        finally:
+            # If a KeyboardInterrupt lands above, the shielded rest would never end.
+            for child in self.children.values():
+                child.request_stop()
+
+    async def _stop(self, specs: Sequence[Spec]) -> None:
         for spec in reversed(specs):
             if (child := self.children.get(spec.name)) is not None:
                 await child.stop()
@@ -113,7 +121,7 @@ class _StaticSupervision(Supervision):
                 group = siblings[siblings.index(spec) :]
             case Strategy.ONE_FOR_ALL:
                 group = siblings
-        await self.stop(group)
+        await self._stop(group)
         if not self._work_is_done:
             # A failed start is one more crash, which the next round finds and counts.
             await self._start([each for each in group if each.restart is not Restart.TEMPORARY])
