@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from ruview_actors.errors import quoted
+from ruview_actors.sensing.wire.skeletons import KEYPOINT_NAMES
 from ruview_actors.structuring import suggest
 
-_PAIRED = ("eye", "ear", "shoulder", "elbow", "wrist", "hip", "knee", "ankle")
-KEYPOINT_NAMES = ("nose", *(f"{side}_{part}" for part in _PAIRED for side in ("left", "right")))
 DIMENSIONS = 2 * len(KEYPOINT_NAMES)
 
 # Six decimals survive JSON and float32 alike, so a returned embedding finds its pose exactly.
