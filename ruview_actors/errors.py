@@ -32,3 +32,8 @@ def quoted(text: object) -> str:
     """Outside text made safe and short enough to repeat in a message."""
     shown = repr(text)
     return shown if len(shown) <= 80 else shown[:77] + "..."
+
+
+def printable(text: str) -> str:
+    """Outside text with its line breaks and escape sequences spelled out, for a terminal."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

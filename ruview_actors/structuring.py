@@ -180,7 +180,12 @@ def _record_hook(record: Any) -> Hook:
     names = frozenset(field.alias for field in fields)
     defaulted = frozenset(field.alias for field in fields if field.default is not attrs.NOTHING)
 
+    # A record may accept other layouts than its schema shows, by turning them into that one.
+    reshape = getattr(record, "reshape", None)
+
     def check(value: object, _: object) -> Any:
+        if reshape:
+            value = reshape(value)
         if not isinstance(value, dict):
             raise _wrong("a table of names and values", value)
         if not names.issuperset(value):
@@ -205,6 +210,10 @@ def _is_bounded(kind: Any) -> bool:
     return get_origin(kind) is Annotated and isinstance(get_args(kind)[1], msgspec.Meta)
 
 
+def _is_generic(*containers: object) -> Callable[[Any], bool]:
+    return lambda kind: get_origin(kind) in containers
+
+
 _converter = cattrs.Converter()
 _converter.register_structure_hook(str, _text)
 _converter.register_structure_hook(float, _number)
@@ -214,7 +223,5 @@ _converter.register_structure_hook(StrEnum, _choice)
 _converter.register_structure_hook_factory(attrs.has, _record_hook)
 _converter.register_structure_hook_factory(_is_optional, _optional_hook)
 _converter.register_structure_hook_factory(_is_bounded, _bounded_hook)
-_converter.register_structure_hook_factory(lambda t: get_origin(t) is dict, _table_hook)
-_converter.register_structure_hook_factory(
-    lambda t: get_origin(t) in (list, tuple, frozenset), _sequence_hook
-)
+_converter.register_structure_hook_factory(_is_generic(dict), _table_hook)
+_converter.register_structure_hook_factory(_is_generic(list, tuple, frozenset), _sequence_hook)

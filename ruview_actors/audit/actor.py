@@ -22,7 +22,6 @@ T = TypeVar("T")
 FLUSH_INTERVAL_S = 0.7
 PRUNE_INTERVAL_S = 3600
 MAX_PENDING = 50_000
-OWNER = "(owner)"  # not a valid agent name, so no agent can write as the owner
 
 
 @attrs.frozen
@@ -96,7 +95,8 @@ class Audit:
         # While the disk fails, later decisions keep adding up in `_pending`, which is bounded.
         if not self._unwritten:
             self._unwritten, self._pending = list(self._pending.values()), {}
-        if (self._unwritten or self.failure) and await self._use(self._append):
+        is_due = bool(self._unwritten or self.failure)
+        if is_due and await self._use(self._append):
             self.failure = None
 
     def _append(self, trail: Trail) -> bool:

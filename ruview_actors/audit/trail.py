@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ruview_actors.storage import open_database, transaction
 
+OWNER = "(owner)"  # not a valid agent name, so no agent can write as the owner
 _APPLICATION_ID = 0x52564155  # "RVAU"
 _MIGRATIONS = (
     """
@@ -124,10 +125,10 @@ class Trail:
         return head_id - pruned_id
 
     def _ends(self) -> tuple[int, bytes, int, bytes]:
-        ends: tuple[int, bytes, int, bytes] | None
         if (ends := self._database.execute("SELECT * FROM chain").fetchone()) is None:
             raise Tampered("the record of the chain's ends is missing")
-        return ends
+        pruned_id, pruned_hash, head_id, head_hash = ends
+        return pruned_id, pruned_hash, head_id, head_hash
 
 
 def _link(previous: bytes, row: object) -> bytes:

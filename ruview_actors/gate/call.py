@@ -7,9 +7,9 @@ from msgspec import Struct
 
 from ruview_actors.cache.readings import LinkState, Node
 from ruview_actors.errors import Code, Refusal, quoted
-from ruview_actors.gate.authority import Denial, Needs
 from ruview_actors.gate.declarations import Operation, Reach
 from ruview_actors.gate.services import Services
+from ruview_actors.policy.authority import Denial, Needs
 from ruview_actors.policy.rules import Identity
 from ruview_actors.policy.scopes import Scope, expand
 from ruview_actors.sessions.session import Session
@@ -24,6 +24,11 @@ class Call(Struct, gc=False):
     session: Session | None  # None for a client without one
     now: float  # trio.current_time()
     node_id: str | None  # the id that the `node_id` argument means; already checked
+    rehearsal: bool = False  # only asks what the gate would say, so nothing is audited
+
+    def owning_session(self) -> Session:
+        """The session in whose nursery this caller's lasting work runs."""
+        return self.session or self.services.sessions.of_agent(self.who)
 
     def covers(self, node_id: str) -> bool:
         """Whether this operation's scopes are granted for the node."""
@@ -82,6 +87,8 @@ class Call(Struct, gc=False):
             raise Refusal(Code.POLICY_DENIED, denial.message)
 
     def record(self, node_id: str | None, denial: Denial | None, granted: str = "granted") -> None:
+        if self.rehearsal:
+            return
         services = self.services
         if node_id is not None and node_id not in services.cache.nodes:
             # The caller's own text stays out of the trail, unless it has the form of an id.

@@ -73,6 +73,12 @@ class Operation:
         if self.is_async and self.per_node:
             raise TypeError(f"{self.name} reads the cache, so its handler cannot wait")
 
+    @property
+    def answers_fleets(self) -> bool:
+        """Whether a call can leave out `node_id`, and get an answer for each node."""
+        node_id = attrs.fields_dict(self.arguments).get("node_id")
+        return self.per_node and (node_id is None or node_id.default is not attrs.NOTHING)
+
 
 @attrs.frozen(eq=False, kw_only=True)
 class Tool(Operation):
@@ -84,6 +90,10 @@ class Tool(Operation):
 class Resource(Operation):
     mime_type: str = "application/json"
     changed: Changed | None = None  # whether a cache write alters it; None if none does
+
+    @property
+    def uri(self) -> str:
+        return f"ruview://{self.name.removeprefix('ruview://')}"
 
 
 @attrs.frozen(eq=False, kw_only=True)

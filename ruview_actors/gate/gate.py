@@ -3,6 +3,7 @@
 import math
 from collections.abc import Awaitable, Callable
 from functools import partial
+from time import perf_counter
 from typing import Any
 
 import attrs
@@ -10,12 +11,12 @@ import trio
 
 from ruview_actors.cache.readings import Node
 from ruview_actors.errors import Code, Refusal
-from ruview_actors.gate.authority import Denial
 from ruview_actors.gate.call import Call
 from ruview_actors.gate.declarations import Operation, Reach, Waiting
 from ruview_actors.gate.rate_limit import RateLimit
 from ruview_actors.gate.results import MAX_RESULT_BYTES, Fleet, fitting
 from ruview_actors.gate.services import Services
+from ruview_actors.policy.authority import Denial
 from ruview_actors.policy.redaction import encode_redacted
 from ruview_actors.policy.rules import Identity
 from ruview_actors.sessions.session import Session
@@ -30,7 +31,8 @@ class LongPoll:
     """A call that has nothing to say yet."""
 
     seconds: float  # how long the caller asked to wait
-    finish: Callable[[float], Awaitable[bytes]]  # waits up to this many seconds
+    # Waits up to this many seconds. It can be repeated, and passes the gate each time.
+    finish: Callable[[float], Awaitable[bytes]]
 
 
 Pending = Callable[[], Awaitable[bytes | LongPoll]]
@@ -46,30 +48,49 @@ class Gate:
         self, operation: Operation, who: Identity, session: Session | None, raw_arguments: object
     ) -> bytes | Pending:
         """The result as JSON or, if the handler must wait, what to await. Raises Refusal."""
-        call, arguments = self.prepare(operation, who, session, raw_arguments)
-        if operation.is_async:
-            return partial(self._run_async, call, arguments)
+        began = perf_counter()
+        try:
+            call, arguments = self.prepare(operation, who, session, raw_arguments)
+            if operation.is_async:
+                return partial(self._run_async, call, arguments, began)
+            encoded = self._run_now(call, arguments)
+        except Refusal as refusal:
+            self.services.usage.observe(operation.name, refusal.code, began)
+            raise
+        self.services.usage.observe(operation.name, "ok", began)
+        return encoded
+
+    def _run_now(self, call: Call, arguments: Any) -> bytes:
+        operation = call.operation
         if not operation.per_node:
             self._admit(call)
             return _encode(operation.handler(call, arguments))
-        nodes = self.admit_nodes(call)
+        nodes = self._admit_nodes(call)
         if len(nodes) == 1:
             return _encode(operation.handler(call, nodes[0], arguments))
         answers = fitting(operation.handler(call, node, arguments) for node in nodes)
         return _encode(Fleet(answers, omitted=len(nodes) - len(answers)))
 
+    def read(
+        self, operation: Operation, who: Identity, session: Session | None, raw_arguments: object
+    ) -> bytes:
+        """As `run`, for a resource or a prompt."""
+        if not isinstance(encoded := self.run(operation, who, session, raw_arguments), bytes):
+            raise TypeError(f"{operation.name} is no tool, so its handler cannot wait")
+        return encoded
+
+    def granted_node_ids(self, operation: Operation, who: Identity) -> list[str]:
+        """The nodes of which `who` could ask, for completion."""
+        call = self._count(operation, who, None)
+        denial = call.denial(None)
+        call.record(None, denial, granted="granted: completion")
+        return [node.node_id for node in call.nodes()]
+
     def prepare(
         self, operation: Operation, who: Identity, session: Session | None, raw_arguments: object
     ) -> tuple[Call, Any]:
         """Count the call against the rate limit and check its arguments."""
-        now = trio.current_time()
-        call = Call(self.services, operation, who, session, now, None)
-        if delay := self._rate_limit.delay(who.agent, now):
-            call.record(None, _RATE_LIMITED)
-            wait_ms = math.ceil(delay * 1000)
-            limit = self._rate_limit.calls_per_s
-            message = f"Over the limit of {limit:g} calls a second. Retry in {wait_ms} ms."
-            raise Refusal(Code.LIMIT_EXCEEDED, message, retry_after_ms=wait_ms)
+        call = self._count(operation, who, session)
         try:
             arguments: Any = structure(raw_arguments, operation.arguments)
         except Invalid as error:
@@ -78,7 +99,18 @@ class Gate:
             call.node_id = self._node_id(spelled)
         return call, arguments
 
-    def admit_nodes(self, call: Call) -> list[Node]:
+    def _count(self, operation: Operation, who: Identity, session: Session | None) -> Call:
+        now = trio.current_time()
+        call = Call(self.services, operation, who, session, now, None)
+        if delay := self._rate_limit.delay(who.agent, now):
+            call.record(None, _RATE_LIMITED)
+            wait_ms = math.ceil(delay * 1000)
+            limit = self._rate_limit.calls_per_s
+            message = f"Over the limit of {limit:g} calls a second. Retry in {wait_ms} ms."
+            raise Refusal(Code.LIMIT_EXCEEDED, message, retry_after_ms=wait_ms)
+        return call
+
+    def _admit_nodes(self, call: Call) -> list[Node]:
         """Decide on and audit each node that a per-node operation will speak of."""
         if (node_id := call.node_id) is not None:
             node = self.services.cache.nodes.get(node_id)
@@ -105,21 +137,27 @@ class Gate:
             denial = None
         call.enforce(node_id, denial)
 
-    async def _run_async(self, call: Call, arguments: Any) -> bytes | LongPoll:
-        result = await self._handle(call, arguments)
+    async def _run_async(self, call: Call, arguments: Any, began: float) -> bytes | LongPoll:
+        try:
+            result = await self._handle(call, arguments)
+        except Refusal as refusal:
+            self.services.usage.observe(call.operation.name, refusal.code, began)
+            raise
+        self.services.usage.observe(call.operation.name, "ok", began)
         if isinstance(result, Waiting):
             return LongPoll(result.seconds, partial(self._finish, call, result))
         return _encode(result)
 
     async def _finish(self, call: Call, result: Any, seconds: float) -> bytes:
         deadline = trio.current_time() + seconds
-        while isinstance(result, Waiting):
-            if trio.current_time() >= deadline:
-                return _encode(result.result)
+        while True:
             with trio.move_on_at(deadline):
                 await result.until()
             result = await self._handle(call, result.arguments)
-        return _encode(result)
+            if not isinstance(result, Waiting):
+                return _encode(result)
+            if trio.current_time() >= deadline:
+                return _encode(result.result)
 
     async def _handle(self, call: Call, arguments: Any) -> Any:
         call.now = trio.current_time()

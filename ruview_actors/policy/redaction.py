@@ -28,8 +28,7 @@ _KEY_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _OPEN_CLASSES = ("0", "1", "raw", "derived")
 
 # Cheap signs, in lower-cased JSON, of everything that the full walk would remove.
-_SIGNS = (b"mac", b"ssid", b"signature", b"matri", b"csi", b"amplitude", b"phase", b"privacy_class")
-_SIGNS += (b"wifi:", b"blake3:")
+_SIGNS = b"mac ssid signature matri csi amplitude phase privacy_class wifi: blake3:".split()
 _MAC_SIGN = re.compile(rb"[-:.][0-9a-f]{2}(?:[-:][0-9a-f]{2}[-:]|[0-9a-f]{2}\.)")
 
 

@@ -11,6 +11,7 @@ from msgspec import Meta
 from ruview_actors.errors import SetupError, quoted
 from ruview_actors.settings.recording import AlertRule, History
 from ruview_actors.settings.thresholds import Thresholds
+from ruview_actors.settings.urls import web_address
 from ruview_actors.structuring import structure
 
 FORMAT_VERSION = 1
@@ -19,6 +20,14 @@ MAX_FILE_BYTES = 1 << 20
 Count = Annotated[int, Meta(ge=1)]
 Positive = Annotated[float, Meta(gt=0)]
 Name = Annotated[str, Meta(min_length=1, max_length=80)]
+
+
+def _folded(word: str | None) -> str | None:
+    return word and word.strip().lower()
+
+
+def _stripped(texts: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(text.strip() for text in texts)
 
 
 @attrs.frozen
@@ -44,9 +53,7 @@ class NodeEntry:
 @attrs.frozen
 class Room:
     nodes: tuple[Name, ...]
-    kind: str | None = attrs.field(
-        default=None, converter=attrs.converters.optional(lambda kind: kind.strip().lower())
-    )
+    kind: str | None = attrs.field(default=None, converter=_folded)
 
 
 @attrs.frozen
@@ -65,9 +72,9 @@ class Limits:
     rate: Positive = 2000
     session_ttl_s: Positive = 1800
     sessions: Count = 10_000
-    sessions_per_agent: Count = 2_000
+    sessions_per_agent: Count = 8_000
     streams: Count = 4_096
-    streams_per_agent: Count = 1_024
+    streams_per_agent: Count = 2_048
     subscriptions: Count = 10_000
     subscriptions_per_agent: Count = 2_048
     connections: Count = 16_384
@@ -80,12 +87,14 @@ class Audit:
 
 @attrs.frozen
 class Callbacks:
-    allowed: tuple[str, ...] = ()
+    allowed: tuple[str, ...] = attrs.field(default=(), converter=_stripped)
     secret: str | None = attrs.field(default=None, repr=False)
 
     def __attrs_post_init__(self) -> None:
         if self.allowed and not self.secret:
             raise ValueError("callbacks are signed, so set secret to a long random text")
+        for prefix in self.allowed:
+            web_address(prefix)
 
 
 @attrs.frozen

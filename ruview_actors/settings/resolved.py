@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from datetime import tzinfo
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
 
@@ -22,8 +22,6 @@ from ruview_actors.settings.endpoints import (
 from ruview_actors.settings.home import Home
 from ruview_actors.settings.layout import Layout
 from ruview_actors.structuring import structure
-
-Section = TypeVar("Section", bound=attrs.AttrsInstance)
 
 _HTTP_VARIABLES = {
     "RVAGENT_HTTP_HOST": "host",
@@ -104,15 +102,15 @@ def _blame(source: str) -> Iterator[None]:
         raise SetupError(f"{source}: {error}") from None
 
 
-def _override(section: Section, variables: Mapping[str, str], env: Mapping[str, str]) -> Section:
+def _override(section: Any, variables: Mapping[str, str], env: Mapping[str, str]) -> Any:
     for variable, name in variables.items():
         if variable in env:
             value: Any = env[variable]
             if isinstance(getattr(section, name), tuple):
                 value = [item.strip() for item in value.split(",") if item.strip()]
             with _blame(variable):
-                kind = attrs.fields_dict(type(section))[name].type
-                section = attrs.evolve(section, **{name: structure(value, kind)})  # type: ignore[arg-type]
+                kind: Any = attrs.fields_dict(type(section))[name].type
+                section = attrs.evolve(section, **{name: structure(value, kind)})
     return section
 
 

@@ -1,0 +1,3 @@
+from ruview_actors.cli.main import main
+
+main()

@@ -1,0 +1,54 @@
+"""What the owner's commands share: argument types, settings and their own audit entries."""
+
+import os
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+import click
+
+from ruview_actors.audit.trail import OWNER, Entry, Tampered, Trail
+from ruview_actors.errors import SetupError
+from ruview_actors.policy.document import agent_name
+from ruview_actors.settings.config import Config
+from ruview_actors.settings.home import Home
+from ruview_actors.settings.layout import Layout
+from ruview_actors.settings.resolved import Settings, load_settings
+from ruview_actors.storage import StorageError
+from ruview_actors.times import now_ms
+
+
+class Parsed(click.ParamType[Any]):
+    """An argument read by a function that raises ValueError."""
+
+    def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
+        self.name = name
+        self._parse = parse
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+AGENT = Parsed("agent", agent_name)
+
+
+def record_owner_action(settings: Settings, action: str, reason: str) -> None:
+    """A failure is reported, but never stops the owner from revoking or purging."""
+    try:
+        with closing(Trail(settings.home.audit_file)) as trail:
+            trail.append([Entry(now_ms(), OWNER, action, None, True, reason)])
+    except (StorageError, sqlite3.Error, Tampered) as error:
+        click.echo(f"Warning: this is done, but not in the audit trail: {error}", err=True)
+
+
+def owner_settings() -> Settings:
+    """A broken config.toml must not keep the owner from pausing or revoking."""
+    try:
+        return load_settings(os.environ)
+    except SetupError as error:
+        click.echo(f"Warning: {error}", err=True)
+        return Settings(Home.locate(os.environ), Config(), Layout.of(Config()))

@@ -1,0 +1,123 @@
+"""What `serve` and `stdio` share: their options, their source of data and their way to stop."""
+
+import gc
+import logging
+import signal
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import attrs
+import click
+import trio
+
+from ruview_actors.cli.logs import describe, logging_to_stderr
+from ruview_actors.errors import SetupError
+from ruview_actors.settings.resolved import Settings
+from supervisors import SupervisorFailed
+
+logger = logging.getLogger(__name__)
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+_OPTIONS = (
+    click.option("--demo", is_flag=True, help="Run on a built-in household, not on sensors."),
+    click.option(
+        "--replay",
+        type=click.Path(dir_okay=False, path_type=Path),
+        help="Run on a file made by `record`, not on sensors.",
+    ),
+    click.option("--tools", default="", metavar="GLOB,...", help="Offer only these tools."),
+    click.option(
+        "--log-level",
+        type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+        default="info",
+        envvar="RUVIEW_LOG_LEVEL",
+        show_default=True,
+    ),
+    click.option(
+        "--log-format",
+        type=click.Choice(["text", "json"], case_sensitive=False),
+        default="text",
+        envvar="RUVIEW_LOG_FORMAT",
+        show_default=True,
+    ),
+)
+
+
+def run_options(command: Command) -> Command:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+@attrs.frozen
+class RunOptions:
+    demo: bool
+    replay: Path | None
+    tools: str
+    log_level: str
+    log_format: str
+
+    def __attrs_post_init__(self) -> None:
+        if self.demo and self.replay:
+            raise SetupError("--demo and --replay are two sources of data; choose one.")
+
+
+def run(
+    settings: Settings, options: RunOptions, main: Callable[[Settings], Awaitable[None]]
+) -> None:
+    """Run `main` until it returns or a signal comes. A crash loop exits with status 1."""
+    globs = tuple(glob.strip() for glob in options.tools.split(",") if glob.strip())
+
+    async def with_source() -> None:
+        async with _source(attrs.evolve(settings, tools=globs), options) as chosen:
+            await main(chosen)
+
+    with logging_to_stderr(options.log_level, as_json=options.log_format == "json"):
+        try:
+            trio.run(_until_signal, with_source)
+        except* SetupError as group:
+            raise _first(group) from None
+        except* SupervisorFailed as group:
+            logger.critical("giving up: %s", describe(_first(group)))
+            raise SystemExit(1) from None
+
+
+def settle_memory() -> None:
+    """What start-up made lives for ever, so the collector need not pause the loop to scan it."""
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
+
+
+async def _until_signal(main: Callable[[], Awaitable[None]]) -> None:
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        async with trio.open_nursery() as nursery:
+
+            async def stop_at_signal() -> None:
+                await anext(signals)
+                nursery.cancel_scope.cancel()
+
+            nursery.start_soon(stop_at_signal)
+            await main()
+            nursery.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def _source(settings: Settings, options: RunOptions) -> AsyncIterator[Settings]:
+    if not (options.demo or options.replay):
+        yield settings
+        return
+    from ruview_actors.cli.throwaway import throwaway_home
+    from ruview_actors.demo.household import open_demo
+    from ruview_actors.demo.replay import open_replay
+
+    # A recording is of real people, so the owner's policy and tokens apply to it.
+    with throwaway_home(settings, keep_policy=bool(options.replay)) as settings:
+        source = open_replay(options.replay, settings) if options.replay else open_demo(settings)
+        async with source as settings:
+            yield settings
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

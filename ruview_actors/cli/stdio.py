@@ -1,0 +1,34 @@
+"""`stdio`: MCP for the one local client that started us."""
+
+import os
+from typing import Any
+
+import click
+
+from ruview_actors.cli.owner import AGENT
+from ruview_actors.cli.running import RunOptions, run, run_options, settle_memory
+from ruview_actors.policy.rules import LOCAL, Identity
+from ruview_actors.settings.resolved import Settings, load_settings
+
+
+@click.command()
+@click.option("--agent", type=AGENT, default="local", show_default=True, help="Whose grants apply.")
+@run_options
+def stdio(agent: str, **options: Any) -> None:
+    """Serve MCP on stdin and stdout, for a client that starts this command."""
+    from ruview_actors.bridge import Bridge, open_bridge
+    from ruview_actors.transport.pipes import claim_stdout
+    from ruview_actors.transport.stdio import StdioTransport
+    from supervisors import Child
+
+    stdout = claim_stdout()
+
+    def transport(bridge: Bridge) -> Child:
+        return StdioTransport(bridge.core, Identity(agent, LOCAL), 0, stdout).child()
+
+    async def main(settings: Settings) -> None:
+        async with open_bridge(settings, transport=transport) as bridge:
+            settle_memory()
+            await bridge.tree.wait_stopped()
+
+    run(load_settings(os.environ), RunOptions(**options), main)

@@ -1,0 +1,52 @@
+"""`token`: each agent's credential for HTTP."""
+
+import click
+
+from ruview_actors.cli.owner import AGENT, owner_settings
+from ruview_actors.cli.policy import change_policy
+from ruview_actors.errors import SetupError, printable
+from ruview_actors.policy import edits
+from ruview_actors.policy.document import EVERYONE
+from ruview_actors.policy.file import read_policy
+
+
+def create_token(agent: str) -> str:
+    if agent in (EVERYONE, "anonymous"):
+        raise SetupError(f"`{agent}` is not one agent, so it cannot have a token; choose a name.")
+    secret = edits.new_token()
+    change_policy("token.create", agent, lambda document: edits.add_token(document, agent, secret))
+    return secret
+
+
+@click.group()
+def token() -> None:
+    """Manage the tokens that tell HTTP agents apart. Once one exists, every request needs one."""
+
+
+@token.command()
+@click.argument("agent", type=AGENT)
+def create(agent: str) -> None:
+    """Print a new token for AGENT. Only its hash is kept, so it is shown this once."""
+    click.echo(create_token(agent))
+
+
+@token.command("list")
+def list_tokens() -> None:
+    """List who has a token, and since when."""
+    settings = owner_settings()
+    lines = [
+        f"{name:<24} {printable(stored.created or '')}"
+        for name, agent in read_policy(settings.home.policy_file).agents.items()
+        for stored in agent.tokens
+    ]
+    if settings.bearer_token:
+        lines.append(f"{'default':<24} from RUVIEW_BEARER_TOKEN")
+    click.echo("\n".join(lines) or "No agent has a token.")
+
+
+@token.command()
+@click.argument("agent", type=AGENT)
+def revoke(agent: str) -> None:
+    """Revoke every token of AGENT, and so end its sessions."""
+    change_policy("token.revoke", agent, lambda document: edits.revoke_tokens(document, agent))
+    click.echo(f"Revoked the tokens of {agent}.")

@@ -1,0 +1,1 @@
+"""Carries changes in the cache to subscribers, asking the policy at each delivery."""

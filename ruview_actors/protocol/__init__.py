@@ -1,0 +1,1 @@
+"""MCP without I/O: bytes in, bytes out, the same for every transport."""

@@ -1,0 +1,29 @@
+"""Wraps what the gate lets out as the content of a result."""
+
+import msgspec
+
+from ruview_actors.errors import Code, Refusal
+from ruview_actors.protocol.jsonrpc import RpcError, refusal_fields
+from ruview_actors.protocol.versions import Version
+
+_encode = msgspec.json.encode
+
+
+def as_text(encoded: bytes) -> bytes:
+    """A JSON string: the one that `encoded` is already, or one that holds it."""
+    return encoded if encoded.startswith(b'"') else _encode(encoded.decode())
+
+
+def tool_result(encoded: bytes, version: Version) -> bytes:
+    text = _encode(encoded.decode())
+    if version.structured:
+        return b'{"content":[{"type":"text","text":%b}],"structuredContent":%b}' % (text, encoded)
+    return b'{"content":[{"type":"text","text":%b}]}' % text
+
+
+def tool_error(refusal: Refusal, version: Version) -> bytes:
+    """Has no structuredContent, which clients would check against the output schema."""
+    if refusal.code is Code.INVALID_PARAMS and not version.bad_arguments_are_results:
+        raise RpcError.of(refusal)
+    text = as_text(_encode(refusal_fields(refusal)))
+    return b'{"content":[{"type":"text","text":%b}],"isError":true}' % text

@@ -1,0 +1,94 @@
+"""One client on one two-way channel, as on stdio and the 2024-11-05 transport."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from msgspec import UNSET
+
+from ruview_actors.errors import Code, Refusal
+from ruview_actors.policy.rules import Identity
+from ruview_actors.protocol import jsonrpc, versions
+from ruview_actors.protocol.core import Core
+from ruview_actors.protocol.exchange import Deferred, Notify, Peer
+from ruview_actors.protocol.jsonrpc import Message, RpcError, text_param
+from ruview_actors.sessions.outlet import Outlet, Stream
+from ruview_actors.sessions.session import Session
+
+MAX_IN_FLIGHT = 4096
+
+
+class Conversation:
+    """The era is decided for each request, so `initialize` still works after `server/discover`."""
+
+    def __init__(self, core: Core, who: Identity, stream: Stream, respond: Notify) -> None:
+        self._core = core
+        self._who = who
+        self._stream = stream
+        self._respond = respond
+        self._legacy_version = versions.DEFAULT
+        self._session: Session | None = None
+        self._holding = ExitStack()
+        self.in_flight = 0
+
+    def session(self) -> Session:
+        """Lives as long as the conversation, and is opened again if it has crashed."""
+        if self._session is None or self._session.closed:
+            self._holding.close()
+            self._session = self._core.services.sessions.open(self._who)
+            self._holding.enter_context(self._session.held())
+        return self._session
+
+    def attach_outlet(self) -> None:
+        """Only the versions with sessions allow notifications outside a request."""
+        if (session := self.session()).outlet is None:
+            session.outlet = Outlet()
+            session.outlet.attach(self._stream, 0)
+
+    def close(self) -> None:
+        self._holding.close()
+        if self._session:
+            self._core.services.sessions.close(self._session)
+
+    def receive(self, body: bytes, start_soon: Callable[..., None]) -> None:
+        message = None
+        try:
+            if isinstance(decoded := jsonrpc.decode(body), list):
+                answer = self._core.answer_batch(decoded, self._peer(None))
+            else:
+                message = decoded
+                answer = self._core.answer(message, self._peer(message))
+        except RpcError as error:
+            if message is None or message.id is not UNSET:
+                self._respond(error.encode(message.id if message else error.request_id))
+            return
+        if isinstance(answer, Deferred):
+            self.in_flight += 1
+            start_soon(self._finish, answer)
+        elif answer:
+            self._respond(answer)
+
+    def _peer(self, message: Message | None) -> Peer:
+        try:
+            session = self.session()
+        except Refusal as refusal:
+            raise RpcError.of(refusal) from None
+        if message and message.id is UNSET:
+            return Peer(self._who, session, self._legacy_version)
+        if self.in_flight >= MAX_IN_FLIGHT:
+            problem = f"Over the limit of {MAX_IN_FLIGHT} unanswered requests"
+            raise RpcError.of(Refusal(Code.LIMIT_EXCEEDED, problem))
+        params = (message and message.params) or {}
+        if versions.declares_version(params) or (message and message.method == "server/discover"):
+            version = versions.require_modern(versions.declared_version(params))
+            return Peer(self._who, session, version)
+        if message and message.method == "initialize":
+            self._legacy_version = versions.negotiate(text_param(params, "protocolVersion"))
+        self.attach_outlet()
+        return Peer(self._who, session, self._legacy_version)
+
+    async def _finish(self, deferred: Deferred) -> None:
+        try:
+            if response := await deferred.run(self._stream.send_event):
+                self._respond(response)
+        finally:
+            self.in_flight -= 1

@@ -1,0 +1,55 @@
+"""prompts/get, and completion of the arguments of prompts and resource templates."""
+
+import msgspec
+
+from ruview_actors.errors import quoted
+from ruview_actors.gate.declarations import Operation
+from ruview_actors.gate.gate import Gate
+from ruview_actors.protocol.content import as_text
+from ruview_actors.protocol.exchange import Peer
+from ruview_actors.protocol.jsonrpc import INVALID_PARAMS, Params, RpcError, table_param, text_param
+from ruview_actors.protocol.schemas import input_schema
+from ruview_actors.structuring import suggest
+from ruview_actors.tools.catalogue import Catalogue, spellings
+
+_MAX_COMPLETIONS = 100
+
+
+class Prompts:
+    def __init__(self, gate: Gate, catalogue: Catalogue) -> None:
+        self._gate = gate
+        self._prompts = {name: prompt for prompt in catalogue.prompts for name in spellings(prompt)}
+        self._completable: dict[str, Operation] = {r.uri: r for r in catalogue.resources}
+        self._completable.update(self._prompts)
+
+    def get(self, params: Params, peer: Peer) -> bytes:
+        name = text_param(params, "name")
+        if (prompt := self._prompts.get(name)) is None:
+            listed = [name for name in self._prompts if "." not in name]
+            message = f"There is no prompt {quoted(name)}, {suggest(name, listed)}"
+            raise RpcError(INVALID_PARAMS, message)
+        text = self._gate.read(prompt, peer.who, peer.session, table_param(params, "arguments"))
+        user_message = b'{"role":"user","content":{"type":"text","text":%b}}' % as_text(text)
+        return b'{"description":%b,"messages":[%b]}' % (
+            msgspec.json.encode(prompt.title),
+            user_message,
+        )
+
+    def complete(self, params: Params, peer: Peer) -> bytes:
+        reference, argument = table_param(params, "ref"), table_param(params, "argument")
+        target = text_param(reference, "uri" if "uri" in reference else "name")
+        name, typed = text_param(argument, "name"), text_param(argument, "value").strip().lower()
+        choices = []
+        if operation := self._completable.get(target):
+            field = input_schema(operation)["properties"].get(name)
+            if field is not None and name == "node_id":
+                choices = self._gate.granted_node_ids(operation, peer.who)
+            elif field is not None:
+                choices = field.get("enum", [])
+        values = [choice for choice in choices if choice.lower().startswith(typed)]
+        completion = {
+            "values": values[:_MAX_COMPLETIONS],
+            "total": len(values),
+            "hasMore": len(values) > _MAX_COMPLETIONS,
+        }
+        return msgspec.json.encode({"completion": completion})

@@ -1,0 +1,171 @@
+"""Resource subscriptions: resources/subscribe in sessions, and subscriptions/listen without."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, partial
+
+import msgspec
+import trio
+
+from ruview_actors.cache.readings import Node, Poses, Upstream
+from ruview_actors.delivery.fan_out import Change, Event, Feed, Level
+from ruview_actors.delivery.lease import Ending, Lease, Terms
+from ruview_actors.delivery.notifications import log_message, notification
+from ruview_actors.errors import Code, Refusal
+from ruview_actors.gate.declarations import Reach, Resource
+from ruview_actors.gate.following import admit_follower
+from ruview_actors.gate.gate import Gate
+from ruview_actors.gate.services import Services
+from ruview_actors.protocol.exchange import Exchange, Peer, Work
+from ruview_actors.protocol.jsonrpc import (
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    Params,
+    RpcError,
+    table_param,
+    text_param,
+)
+from ruview_actors.protocol.resources import Resources
+
+MAX_LISTENED_URIS = 256
+_UPDATED = "notifications/resources/updated"
+_TAG = "io.modelcontextprotocol/subscriptionId"
+_SIGNAL = (Event(None, dict),)  # an update names the resource, and holds nothing else
+
+
+class _Watch(Lease):
+    def __init__(self, services: Services, terms: Terms, tell: Callable[[], None]) -> None:
+        super().__init__(services.lessor, terms, math.inf)
+        self._quota = services.subscriptions.quota
+        self._tell = tell
+
+    def deliver(self, event: Event) -> None:
+        self._tell()
+
+    def on_suspension(self, suspended: bool) -> None:
+        if not suspended:
+            self._tell()
+
+    async def run(self, on_end: Callable[[], None], *, task_status: trio.TaskStatus[None]) -> None:
+        with self._quota.taken(self.terms.who.agent):
+            try:
+                await self.follow(task_status)
+            finally:
+                on_end()
+
+
+class Watching:
+    def __init__(self, gate: Gate, resources: Resources) -> None:
+        self._gate = gate
+        self._resources = resources
+
+    def subscribe(self, params: Params, peer: Peer) -> Work:
+        uri, session = text_param(params, "uri"), peer.session
+        if session is None or (outlet := session.outlet) is None:
+            raise RpcError(INVALID_REQUEST, "Subscribing needs a session: send initialize first")
+        key, update = ("resource", uri), notification(_UPDATED, {"uri": uri})
+        watch: _Watch = _Watch(
+            self._gate.services, self._admit(uri, peer), lambda: outlet.push(update, allowed)
+        )
+        allowed = partial(watch.allows, watch.terms.node_id)
+
+        def on_end() -> None:
+            if session.cancellers.get(key) == watch.end:
+                del session.cancellers[key]
+            if watch.ending is not Ending.CANCELLED:
+                ended = {"type": "ended", "reason": watch.ending}
+                outlet.push(log_message(Level.notice, uri, ended), lambda: True)
+
+        async def start(exchange: Exchange) -> bytes:
+            await session.start(partial(watch.run, on_end))
+            self.unsubscribe(params, peer)  # subscribing again renews
+            if not watch.ending:
+                session.cancellers[key] = watch.end
+            return b"{}"
+
+        return start
+
+    def unsubscribe(self, params: Params, peer: Peer) -> bytes:
+        key = ("resource", text_param(params, "uri"))
+        if peer.session and (end := peer.session.cancellers.pop(key, None)):
+            end()
+        return b"{}"
+
+    def listen(self, params: Params, peer: Peer) -> Work:
+        uris = table_param(params, "notifications").get("resourceSubscriptions") or []
+        if type(uris) is not list or not all(type(uri) is str for uri in uris):
+            raise RpcError(INVALID_PARAMS, "resourceSubscriptions must be a list of URIs")
+        if len(uris) > MAX_LISTENED_URIS:
+            raise RpcError(INVALID_PARAMS, f"One stream follows up to {MAX_LISTENED_URIS} URIs")
+        accepted: dict[str, Terms] = {}
+        for uri in dict.fromkeys(uris):
+            # The acknowledgement leaves out what is unknown or denied; reading it tells why.
+            try:
+                with suppress(RpcError):
+                    accepted[uri] = self._admit(uri, peer)
+            except Refusal as refusal:
+                if refusal.code is Code.LIMIT_EXCEEDED:
+                    raise
+        return partial(self._listen, accepted)
+
+    async def _listen(self, accepted: dict[str, Terms], exchange: Exchange) -> bytes:
+        """Ends when any of its leases does, so that the client asks again and sees what is left."""
+        services, peer = self._gate.services, exchange.peer
+        tag: dict[str, object] = {"_meta": {_TAG: exchange.request_id}}
+        session = peer.session or services.sessions.of_agent(peer.who)
+        over, acknowledged = trio.Event(), trio.Event()
+        watches = []
+
+        def tell(update: bytes) -> None:
+            if acknowledged.is_set():
+                exchange.notify(update)
+
+        async def notice_session_end(*, task_status: trio.TaskStatus[None]) -> None:
+            task_status.started()
+            try:
+                await over.wait()
+            finally:
+                over.set()
+
+        with exchange.waiting(), session.held():
+            try:
+                await session.start(notice_session_end)
+                for uri, terms in accepted.items():
+                    update = notification(_UPDATED, {"uri": uri, **tag})
+                    watches.append(_Watch(services, terms, partial(tell, update)))
+                    await session.start(partial(watches[-1].run, over.set))
+                subset = {"resourceSubscriptions": list(accepted)} if accepted else {}
+                acknowledgement = {"notifications": subset, **tag}
+                exchange.notify(
+                    notification("notifications/subscriptions/acknowledged", acknowledgement)
+                )
+                acknowledged.set()
+                await over.wait()
+            finally:
+                over.set()
+                for watch in watches:
+                    watch.end()
+        return msgspec.json.encode({"resultType": "complete", **tag})
+
+    def _admit(self, uri: str, peer: Peer) -> Terms:
+        resource, arguments = self._resources.resolve(uri, peer.version)
+        call, _ = self._gate.prepare(resource, peer.who, peer.session, arguments)
+        return admit_follower(call, _feed(resource))
+
+
+def set_log_level(params: Params, peer: Peer) -> bytes:
+    if (level := Level.__members__.get(text_param(params, "level"))) is None:
+        raise RpcError(INVALID_PARAMS, f"params.level is one of: {', '.join(Level.__members__)}")
+    if peer.session and peer.session.outlet:
+        peer.session.outlet.min_level = level
+    return b"{}"
+
+
+@cache
+def _feed(resource: Resource) -> Feed:
+    def events(change: Change) -> Sequence[Event]:
+        return _SIGNAL if resource.changed and resource.changed(change.old, change.new) else ()
+
+    sources = (Node, Poses, Upstream) if resource.changed else ()
+    return Feed(sources, events, server_wide=resource.reach is Reach.SERVER)

@@ -1,0 +1,1 @@
+"""What clients leave behind between calls, and the actors that own it."""

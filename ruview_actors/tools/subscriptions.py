@@ -1,0 +1,172 @@
+"""Tell me when something happens."""
+
+from contextlib import nullcontext
+from functools import partial
+from typing import Annotated
+
+import attrs
+import trio
+from msgspec import Meta, Struct
+
+from ruview_actors.cache.readings import Primitive
+from ruview_actors.delivery.callbacks import check_callback, send_callbacks
+from ruview_actors.delivery.fan_out import Feed
+from ruview_actors.delivery.subscription import Page, Subscription
+from ruview_actors.errors import Code, Refusal
+from ruview_actors.gate.call import Call
+from ruview_actors.gate.declarations import Reach, Waiting, tool
+from ruview_actors.gate.following import admit_follower
+from ruview_actors.policy.scopes import Scope
+from ruview_actors.tools import feeds
+from ruview_actors.tools.reading import OptionalNodeId
+
+DEFAULT_WAIT_S = 25.0
+MAX_WAIT_S = 50.0
+
+Duration = Annotated[
+    float, Meta(gt=0, description="Seconds. The policy may shorten it, by default to 3600.")
+]
+SubscriptionId = Annotated[str, Meta(max_length=80)]
+
+
+@attrs.define(kw_only=True)
+class SubscribeArguments:
+    node_id: OptionalNodeId = None
+    duration_s: Duration
+    callback_url: Annotated[
+        str | None, Meta(max_length=2000, description="Also POST events here, if the owner allows")
+    ] = None
+
+
+@attrs.define(kw_only=True)
+class PrimitivesSubscribeArguments(SubscribeArguments):
+    primitive: Annotated[Primitive | None, Meta(description="Omit for all")] = None
+
+
+@attrs.define(kw_only=True)
+class CancelArguments:
+    subscription_id: SubscriptionId
+
+
+@attrs.define(kw_only=True)
+class NextArguments(CancelArguments):
+    cursor: Annotated[int, Meta(ge=0, description="The last next_cursor; omit at first")] = 0
+    wait_s: Annotated[float, Meta(ge=0, description="At most 50")] = DEFAULT_WAIT_S
+
+
+@attrs.define(kw_only=True)
+class _StillWaiting(NextArguments):
+    subscription: Subscription  # its handle may be gone by the time the wait ends
+
+
+class Subscribed(Struct):
+    subscription_id: str
+    node_id: str | None  # None: every granted node
+    started_at: int
+    expires_at: int
+
+
+class Cancelled(Struct):
+    cancelled: bool
+
+
+_subscribing = partial(tool, reach=Reach.GRANTED, idempotent=False)
+
+
+@_subscribing("pose.subscribe", "Follow poses", Scope.POSE, Scope.SUBSCRIBE)
+async def pose_subscribe(call: Call, arguments: SubscribeArguments) -> Subscribed:
+    """Follow skeletons until `expires_at`; read them with ruview_subscription_next.
+
+    Only the newest frame is kept, besides each moment at which people appear or leave.
+    """
+    return await _subscribe(call, feeds.POSE, arguments)
+
+
+@_subscribing("primitives.subscribe", "Follow falls and states", Scope.PRIMITIVES, Scope.SUBSCRIBE)
+async def primitives_subscribe(call: Call, arguments: PrimitivesSubscribeArguments) -> Subscribed:
+    """Follow falls and changes of state until `expires_at`; read them with
+    ruview_subscription_next.
+
+    For falls alone, give primitive=fall_risk_elevated. An event with `active: null` means that
+    the state can no longer be judged, as when the sensor goes silent: a fall could then be missed.
+    """
+    return await _subscribe(call, feeds.PRIMITIVES, arguments, arguments.primitive)
+
+
+@_subscribing("bfld.subscribe", "Follow BFLD scans", Scope.BFLD, Scope.SUBSCRIBE)
+async def bfld_subscribe(call: Call, arguments: SubscribeArguments) -> Subscribed:
+    """Follow BFLD scans until `expires_at`; read them with ruview_subscription_next."""
+    return await _subscribe(call, feeds.BFLD, arguments)
+
+
+@tool("subscription.next", "Wait for events", reach=Reach.CALLER)
+async def subscription_next(call: Call, arguments: NextArguments) -> Page | Waiting:
+    """Wait for a subscription's events. Returns on the first one, or empty after `wait_s`.
+
+    Reading consumes nothing: pass `next_cursor` as `cursor`, and call again to keep watching.
+    `dropped` counts events that you missed. Once `ended` is set, nothing is being watched.
+    A subscription also ends when its client makes no call for 30 minutes (by default).
+    """
+    if isinstance(arguments, _StillWaiting):
+        subscription = arguments.subscription
+    else:
+        subscription = _find(call, arguments.subscription_id)
+    if denial := subscription.denial():
+        call.enforce(subscription.terms.node_id, denial)
+    if arguments.cursor > subscription.backlog.last_cursor:
+        message = "Bad arguments: cursor is ahead of this subscription. Omit it to start over."
+        raise Refusal(Code.INVALID_PARAMS, message)
+    page = subscription.page(arguments.cursor)
+    if page.events or page.dropped or page.ended or not arguments.wait_s:
+        return page
+
+    async def news() -> None:
+        with subscription.session.held():
+            await subscription.wait_for_news(arguments.cursor)
+
+    resumed = _StillWaiting(
+        subscription_id=subscription.id, cursor=arguments.cursor, subscription=subscription
+    )
+    return Waiting(page, news, min(arguments.wait_s, MAX_WAIT_S), resumed)
+
+
+@tool("subscription.cancel", "End a subscription", reach=Reach.CALLER, read_only=False)
+def subscription_cancel(call: Call, arguments: CancelArguments) -> Cancelled:
+    """End a subscription that you no longer need."""
+    _find(call, arguments.subscription_id).cancel()
+    return Cancelled(cancelled=True)
+
+
+async def _subscribe(
+    call: Call, feed: Feed, arguments: SubscribeArguments, label: str | None = None
+) -> Subscribed:
+    services, terms, callback = call.services, admit_follower(call, feed), None
+    if url := arguments.callback_url:
+        callbacks = services.settings.config.callbacks
+        check_callback(url.strip(), callbacks)
+        callback = partial(send_callbacks, url.strip(), callbacks.secret or "")
+    session = call.owning_session()
+    subscription = Subscription(
+        services.lessor, terms, arguments.duration_s, session, label=label, callback=callback
+    )
+
+    async def run(*, task_status: trio.TaskStatus[None]) -> None:
+        with services.callbacks.taken(call.who.agent) if callback else nullcontext():
+            await subscription.run(services.subscriptions, task_status=task_status)
+
+    await session.start(run)
+    return Subscribed(
+        subscription.id, terms.node_id, subscription.started_at, subscription.expires_at
+    )
+
+
+def _find(call: Call, subscription_id: str) -> Subscription:
+    subscription = call.services.subscriptions.find(call.who.agent, subscription_id.strip())
+    if subscription is None or not subscription.readable:
+        raise Refusal(
+            Code.UNKNOWN_SUBSCRIPTION,
+            "There is no such subscription: it may have expired, or ended with its session or "
+            "its grant. Nothing is being watched; subscribe again.",
+        )
+    subscription.session.touch(call.now)
+    return subscription

@@ -1,0 +1,332 @@
+"""One client's socket: frames its requests, and writes to it without ever waiting."""
+
+import logging
+import math
+import socket
+import ssl
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Protocol
+
+import trio
+
+from ruview_actors.transport.http import framing, responses
+from ruview_actors.transport.http.framing import END_OF_HEAD, ChunkedBody, Head, parse_head
+from ruview_actors.transport.http.polling import READ, WRITE, Poller
+from ruview_actors.transport.http.responses import BadRequest, with_headers
+
+logger = logging.getLogger(__name__)
+
+REQUEST_DEADLINE_S = 10  # to send a whole request, and to take some of a response
+IDLE_S = 300
+KEEP_ALIVE_S = 15
+MAX_BACKLOG_BYTES = 131_072
+SPARE_BODY_BYTES = 32 << 20  # shared by all bodies that take more than one read
+_LINGER_S = 2
+_READ_BYTES = 16_384  # a whole TLS record, so that none waits unseen inside OpenSSL
+_REQUESTS_PER_TURN = 8
+_WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+_CLOSE = b"Connection: close\r\n"
+
+# Gives the response, or None if it has streamed one.
+Later = Callable[["Connection"], Awaitable[bytes | None]]
+
+
+class Site(Protocol):
+    def refusal(self, head: Head) -> bytes | None:
+        """The response, if the head alone settles it."""
+
+    def respond(self, head: Head, body: bytes) -> bytes | Later: ...
+
+
+class Pool:
+    """What the connections of one server share."""
+
+    def __init__(self, site: Site, poller: Poller, nursery: trio.Nursery) -> None:
+        self.site = site
+        self.poller = poller
+        self.nursery = nursery
+        self.connections: dict[Connection, None] = {}  # oldest first
+        self.clock = trio.current_time()  # coarse: set at each sweep
+        self.spare_body_bytes = SPARE_BODY_BYTES
+
+
+class Connection:
+    __slots__ = (
+        "_backlog",
+        "_body",
+        "_busy",
+        "_ending",
+        "_head",
+        "_interest",
+        "_pool",
+        "_received",
+        "_reserved",
+        "_socket",
+        "_streaming",
+        "_unserved",
+        "closed",
+        "deadline",
+        "on_close",
+        "served",
+    )
+
+    def __init__(self, sock: socket.socket, pool: Pool) -> None:
+        self._socket = sock
+        self._pool = pool
+        self._received = b""
+        self._head: Head | None = None  # of the request whose body is awaited
+        self._body: bytearray | ChunkedBody | None = None
+        self._reserved = 0
+        self._backlog = b""
+        self._busy: Head | None = None  # of the request that a task is answering
+        self._unserved = False  # pipelined requests wait for their turn
+        self._streaming = False
+        self._ending = False
+        self._interest = 0
+        self.closed = False
+        self.served = False
+        self.deadline = pool.clock + REQUEST_DEADLINE_S
+        self.on_close: Callable[[], None] | None = None
+        pool.connections[self] = None
+        self._settle()
+
+    @property
+    def is_expendable(self) -> bool:
+        """It has never been answered, or is only being drained."""
+        return self._ending or not self.served
+
+    def send_event(self, message: bytes, event_id: int | None = None) -> None:
+        if event_id is None:
+            self.stream(b"data: %b\n\n" % message)
+        else:
+            self.stream(b"id: %d\ndata: %b\n\n" % (event_id, message))
+
+    def stream(self, data: bytes) -> None:
+        """Write to this request's event stream, opening it if need be."""
+        if self.closed or self._busy is None:
+            return
+        if not self._streaming:
+            self._streaming = True
+            self.deadline = self._pool.clock + KEEP_ALIVE_S
+            data = with_headers(responses.EVENT_STREAM_HEAD, self._busy.extra_headers) + data
+        if len(self._backlog) > MAX_BACKLOG_BYTES:
+            self.close()  # a reader this far behind must come back and resume
+        else:
+            self._write(data)
+
+    def close(self) -> None:
+        if self.closed:
+            return
+        self.closed = True
+        self._drop_request()
+        self._received = self._backlog = b""
+        del self._pool.connections[self]
+        self._pool.poller.watch(self._socket, 0, self.close)
+        self._socket.close()
+        if self.on_close:
+            self.on_close()
+
+    def on_deadline(self) -> None:
+        if self._streaming and not self._ending:
+            self.deadline = self._pool.clock + KEEP_ALIVE_S
+            self.stream(b": keep-alive\n\n")
+        elif (self._received or self._head) and not (self._ending or self._backlog):
+            message = f"The request did not arrive within {REQUEST_DEADLINE_S} s"
+            self._end_with(responses.problem(408, message))
+        else:
+            self.close()
+
+    def _on_readable(self) -> None:
+        try:
+            data = self._socket.recv(_READ_BYTES)
+        except _WOULD_BLOCK:
+            return
+        except OSError:
+            data = b""
+        if not data:
+            self.close()
+        elif self._busy:
+            self._received += data
+            self._settle()
+        elif not self._ending:
+            self._serve(data)
+
+    def _on_writable(self) -> None:
+        if self._backlog:
+            backlog, self._backlog = self._backlog, b""
+            self._write(backlog)
+            if len(self._backlog) < len(backlog) and not self._busy:
+                self.deadline = self._pool.clock + REQUEST_DEADLINE_S
+            if not self._backlog:
+                self._after_response()
+        elif self._unserved and not self.closed:
+            self._unserved = False
+            self._serve(b"")
+        self._settle()
+
+    def _serve(self, data: bytes) -> None:
+        """Answer the requests that `data` completes."""
+        pool = self._pool
+        began = not (self._received or self._head)
+        data, turns = self._received + data, _REQUESTS_PER_TURN
+        try:
+            while True:
+                if self._head:
+                    head = self._head
+                    body, data = self._continue_body(head, data)
+                    if body is None:
+                        break
+                elif (start := data.find(END_OF_HEAD) + 4) > 3:
+                    head = parse_head(data[:start])
+                    end = start + head.length
+                    if end > len(data) or head.chunked:
+                        data = data[start:]
+                        self._await_body(head, began)
+                        if self._head:
+                            continue
+                        return
+                    body, data = data[start:end], data[end:]
+                else:
+                    self._await_head(data, began)
+                    break
+                self.served, self._received = True, data
+                answer = pool.site.respond(head, body)
+                if not isinstance(answer, bytes):
+                    self._busy, self.deadline = head, math.inf
+                    pool.nursery.start_soon(self._finish, head, answer)
+                    return
+                self._reply(head, answer)
+                if not data or self.closed or self._ending:
+                    return
+                began, turns = True, turns - 1
+                if self._backlog or not turns:
+                    self._unserved = True
+                    self._settle()
+                    return
+            self._received = data
+        except BadRequest as error:
+            self._end_with(error.response)
+        except Exception:
+            logger.exception("a request failed")
+            self._end_with(responses.problem(500, "The server failed; its log has the cause"))
+
+    def _await_head(self, data: bytes, began: bool) -> None:
+        if len(data) > framing.MAX_HEAD_BYTES:
+            raise framing.head_too_large()
+        if began:
+            framing.check_start_of_head(data)
+            self.deadline = self._pool.clock + REQUEST_DEADLINE_S
+
+    def _await_body(self, head: Head, began: bool) -> None:
+        expects = head.headers.get("expect", "").lower() == "100-continue"
+        if (expects or head.chunked or head.length > _READ_BYTES) and (
+            refusal := self._pool.site.refusal(head)
+        ):
+            self._end_with(with_headers(refusal, head.extra_headers))
+            return
+        self._head, self._body = head, ChunkedBody() if head.chunked else bytearray()
+        if began:
+            self.deadline = self._pool.clock + REQUEST_DEADLINE_S
+        if expects:
+            self._write(responses.CONTINUE)
+
+    def _continue_body(self, head: Head, data: bytes) -> tuple[bytes | None, bytes]:
+        """The body if it is now whole, and the data that is left."""
+        if isinstance(self._body, ChunkedBody):
+            data = self._body.read(data)
+            content, complete = self._body.content, self._body.complete
+        else:
+            content = self._body if self._body is not None else bytearray()
+            missing = head.length - len(content)
+            content += data[:missing]
+            data, complete = data[missing:], len(content) == head.length
+        if complete:
+            self._drop_request()
+            return bytes(content), data
+        if len(content) > _READ_BYTES:
+            self._pool.spare_body_bytes -= len(content) - self._reserved
+            self._reserved = len(content)
+            if self._pool.spare_body_bytes < 0:
+                raise BadRequest(503, "Too many large requests are arriving at once. Try again.")
+        return None, data
+
+    def _drop_request(self) -> None:
+        self._pool.spare_body_bytes += self._reserved
+        self._head, self._body, self._reserved = None, None, 0
+
+    async def _finish(self, head: Head, later: Later) -> None:
+        try:
+            response = await later(self)
+        except Exception:
+            logger.exception("a request failed")
+            self.close()
+            return
+        finally:
+            self.on_close = None
+        if response is None:
+            self.stream(b"")
+        self._busy = None
+        if response is None or self._streaming:
+            self._end_with(b"")
+        else:
+            self._unserved = bool(self._received)
+            self._reply(head, response)
+            self._settle()
+
+    def _reply(self, head: Head, response: bytes) -> None:
+        if head.extra_headers:
+            response = with_headers(response, head.extra_headers)
+        if head.method == "HEAD":
+            response = response[: response.index(END_OF_HEAD) + 4]
+        if head.keep_alive:
+            self._write(response)
+            self.deadline = self._pool.clock + (REQUEST_DEADLINE_S if self._backlog else IDLE_S)
+        else:
+            self._end_with(response)
+
+    def _end_with(self, response: bytes) -> None:
+        self._drop_request()
+        self._ending, self._unserved, self._received = True, False, b""
+        self.deadline = self._pool.clock + REQUEST_DEADLINE_S
+        if response:
+            self._write(with_headers(response, _CLOSE))
+        if not self._backlog:
+            self._after_response()
+        self._settle()
+
+    def _after_response(self) -> None:
+        if self._ending:
+            # Closing with input unread would reset the connection, and could wipe the response.
+            self.deadline = self._pool.clock + _LINGER_S
+            with suppress(OSError):
+                self._socket.shutdown(socket.SHUT_WR)
+        elif not (self._busy or self._head):
+            self.deadline = self._pool.clock + IDLE_S
+
+    def _write(self, data: bytes) -> None:
+        if self._backlog:
+            self._backlog += data
+            return
+        try:
+            if (sent := self._socket.send(data)) == len(data):
+                return
+        except _WOULD_BLOCK:
+            sent = 0
+        except OSError:
+            self.close()
+            return
+        self._backlog = data[sent:]
+        self._settle()
+
+    def _settle(self) -> None:
+        """Input is read only once the output has gone, which is what bounds both."""
+        # A socket is writable at once unless its client has stalled, so this also asks for a turn.
+        if self._backlog or self._unserved:
+            interest = WRITE
+        else:
+            interest = 0 if self._busy and len(self._received) > _READ_BYTES else READ
+        if interest != self._interest and not self.closed:
+            self._interest = interest
+            on_ready = self._on_writable if interest == WRITE else self._on_readable
+            self._pool.poller.watch(self._socket, interest, on_ready)

@@ -1,0 +1,106 @@
+"""Standard input and output without blocking the loop."""
+
+import os
+import stat
+import sys
+from contextlib import suppress
+
+import trio
+
+_READ_BYTES = 16_384
+CONGESTED_BYTES = 1 << 20
+_MAX_HELD_NOTIFICATIONS = 256
+
+
+def _can_poll(descriptor: int) -> bool:
+    """Files, terminals and everything on Windows need a thread instead."""
+    mode = os.fstat(descriptor).st_mode
+    return sys.platform != "win32" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
+
+
+def claim_stdout() -> int:
+    """Return a descriptor for the real stdout, and send whatever else is printed to stderr."""
+    descriptor = os.dup(1)
+    os.dup2(2, 1)
+    return descriptor
+
+
+class Input:
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._polled = _can_poll(descriptor)
+
+    async def read(self) -> bytes:
+        """Empty at the end."""
+        try:
+            if self._polled:
+                await trio.lowlevel.wait_readable(self._descriptor)
+                return os.read(self._descriptor, _READ_BYTES)
+            return await trio.to_thread.run_sync(
+                os.read, self._descriptor, _READ_BYTES, abandon_on_cancel=True
+            )
+        except ConnectionError:
+            return b""
+
+
+class Output:
+    """Writes lines. While the client is not reading, notifications are merged or dropped."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._polled = _can_poll(descriptor)
+        if self._polled and sys.platform != "win32":
+            os.set_blocking(descriptor, False)
+        self._backlog = bytearray()
+        self._held: dict[bytes, None] = {}
+        self._has_backlog = trio.lowlevel.ParkingLot()
+        self._progress = trio.lowlevel.ParkingLot()
+
+    def send(self, message: bytes) -> None:
+        line = message + b"\n"
+        if self._polled and not self._backlog:
+            with suppress(OSError):  # `pump` waits for room, or meets the error again and ends
+                line = line[os.write(self._descriptor, line) :]
+        if line:
+            self._backlog += line
+            self._has_backlog.unpark()
+
+    def send_event(self, message: bytes, event_id: int | None = None) -> None:
+        if len(self._backlog) < CONGESTED_BYTES and not self._held:
+            self.send(message)
+            return
+        self._held[message] = None
+        if len(self._held) > _MAX_HELD_NOTIFICATIONS:
+            del self._held[next(iter(self._held))]
+
+    def close(self) -> None:
+        """The pipe outlives any session."""
+
+    async def wait_below(self, backlog_bytes: int) -> None:
+        while len(self._backlog) >= backlog_bytes:
+            await self._progress.park()
+
+    async def pump(self) -> None:
+        """Write the backlog. Returns when the client has closed its end."""
+        while True:
+            while not self._backlog:
+                await self._has_backlog.park()
+            chunk = bytes(self._backlog[:65_536])
+            try:
+                if self._polled:
+                    await trio.lowlevel.wait_writable(self._descriptor)
+                    written = os.write(self._descriptor, chunk)
+                else:
+                    written = await trio.to_thread.run_sync(
+                        os.write, self._descriptor, chunk, abandon_on_cancel=True
+                    )
+            except BlockingIOError:
+                continue
+            except OSError:
+                return
+            del self._backlog[:written]
+            if len(self._backlog) < CONGESTED_BYTES:
+                held, self._held = self._held, {}
+                for message in held:
+                    self.send(message)
+            self._progress.unpark_all()

@@ -1,0 +1,28 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.home import Home
+from tests.support.upstream import FakeUpstream
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def home(tmp_path):
+    """An empty home with no upstream and no broker."""
+    return Home(tmp_path / "home")
+
+
+@pytest.fixture
+def upstream(home):
+    """A sensing server that `home` points at."""
+    with FakeUpstream() as server:
+        home.env["RUVIEW_SENSING_SERVER_URL"] = server.url
+        yield server
