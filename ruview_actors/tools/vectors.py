@@ -24,7 +24,6 @@ _FIRST_PRIVATE_CLASS = 2
 _UPSTREAM_EXTRAS = frozenset({"bbox", "zone", "position", "motion_score", "pose"})
 
 PrivacyClass = Annotated[int | None, Meta(ge=0, description="2 or more is refused as private")]
-Label = Annotated[str | None, Meta(max_length=80)]
 
 
 @attrs.define(kw_only=True)
@@ -54,9 +53,9 @@ class Pose:
             description="The 17 COCO keypoints: all named, in any order, or unnamed in COCO order",
         ),
     ]
-    id: Label = None
+    id: int | None = None
     confidence: float | None = None
-    origin: Label = None
+    origin: Annotated[str | None, Meta(max_length=80)] = None
     privacy_class: PrivacyClass = None
 
     @staticmethod
