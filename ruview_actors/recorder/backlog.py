@@ -67,8 +67,8 @@ class Backlog:
             list(islice(self._slices, _BATCH)),
         )
 
-    def has_all_slices(self, batch: Batch) -> bool:
-        return len(batch.slices) == len(self._slices)
+    def fits_a_batch(self) -> bool:
+        return max(len(self._falls), len(self._claims), len(self._slices)) <= _BATCH
 
     def stored(self, batch: Batch) -> None:
         for seen in batch.falls:

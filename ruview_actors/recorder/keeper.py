@@ -12,7 +12,7 @@ from datetime import UTC, tzinfo
 from functools import partial
 
 import trio
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from msgspec import Struct
 
 from ruview_actors.recorder.backlog import Backlog
@@ -21,6 +21,7 @@ from ruview_actors.recorder.events import Event, Subject
 from ruview_actors.recorder.handle import Handle, Unavailable
 from ruview_actors.recorder.journal import Selection
 from ruview_actors.recorder.routes import Route
+from ruview_actors.recorder.status import recording_lock
 from ruview_actors.recorder.store import Store, Watch
 from ruview_actors.recorder.watcher import Watcher
 from ruview_actors.settings.resolved import Settings
@@ -54,9 +55,7 @@ class Keeper:
         self._watcher = watcher
         self._backlog = backlog
         self._routes = routes
-        self._lock = FileLock(
-            f"{settings.home.history_file}.recorder", mode=0o600, thread_local=False
-        )
+        self._lock = recording_lock(settings.home)
         self.handle = Handle(settings)
         self.zone: tzinfo = UTC  # the home's, once this has started
         self.view = View()
@@ -173,6 +172,8 @@ class Keeper:
         self._watcher.flush()
         if self._written is None or stored.written_ms != self._written.written_ms:
             self._backlog.drop_history(min(stored.written_ms, now_ms()))
+            if observer := self._watcher.observer:
+                observer.deny_outages(trio.current_time())
         self._taken_over = True
         self._announce()
 
@@ -181,7 +182,7 @@ class Keeper:
             return [route.key for route in self._routes if route.wants(event)]
 
         batch = self._backlog.peek()
-        progress = self._watcher.progress if self._backlog.has_all_slices(batch) else None
+        progress = self._watcher.progress if self._backlog.fits_a_batch() else None
         observations = heapq.merge(batch.claims, batch.falls, key=lambda o: o.event.timestamp_ms)
 
         def write(store: Store) -> View:

@@ -40,6 +40,7 @@ class Observer:
         self._rooms: dict[str, Room] = {}  # by node
         self._arrivals: dict[Room, Change] = {}
         self._unsettled: set[Room] = set()  # those that may turn empty as time passes
+        self._links_up: dict[tuple[str, str], Upstream] = {}
         self._links_down: dict[tuple[str, str], tuple[Upstream, float]] = {}
         self._recording = Runs()
         # Nodes that are not silent. A configured node that never reports is missed too.
@@ -89,8 +90,10 @@ class Observer:
         key = (link.kind, link.name)
         if link.state is LinkState.CONNECTED:
             self._links_down.pop(key, None)
+            self._links_up[key] = link
             self._claim_of_link(link, False, now)
         elif link.state is LinkState.RECONNECTING or not link.optional:
+            self._links_up.pop(key, None)
             self._links_down.setdefault(key, (link, now))
 
     def tick(self, now: float) -> None:
@@ -109,6 +112,15 @@ class Observer:
             self._claim_of_node(node_id, SILENCE, True, EventKind.NODE_SILENT, at)
         for room in tuple(self._unsettled):
             self._settle(room, now)
+
+    def deny_outages(self, now: float) -> None:
+        """Say afresh what is up: the process that recorded before may have lost it alone."""
+        self._claims = {key: on for key, on in self._claims.items() if on or key[1] == STAY}
+        for node_id, at in self._heard_at.items():
+            if at > self.started_at:
+                self._claim_of_node(node_id, SILENCE, False, EventKind.NODE_BACK, now)
+        for link in self._links_up.values():
+            self._claim_of_link(link, False, now)
 
     def take_slices(self, now: float) -> Iterator[Slice]:
         """The history gathered since the last call, up to the tick at `now`."""

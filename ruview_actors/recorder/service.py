@@ -97,12 +97,8 @@ class Recorder:
             # The other process may be starting, or resuming, at the same moment as this one.
             observer = self.watcher.observer
             if observer and trio.current_time() - observer.started_at < _GRACE_S:
-                watch = (
-                    watch
-                    if is_current(watch, now_ms())
-                    else Watch(watch.written_ms, now_ms(), now_ms())
-                )
-            return as_left(watch, now_ms())
+                watch = watch if is_current(watch) else Watch(watch.written_ms, now_ms(), now_ms())
+            return as_left(watch)
         if keeper.is_behind() and (progress := self.watcher.progress):
             watch = watch.continued_by(progress)
         note = last_break(watch)

@@ -2,12 +2,14 @@
 
 from typing import Literal
 
+from filelock import BaseFileLock, FileLock, Timeout
 from msgspec import Struct
 
 from ruview_actors.recorder.rooms import Occupancy
 from ruview_actors.recorder.store import Watch
 from ruview_actors.recorder.watcher import FLUSH_INTERVAL_S
-from ruview_actors.times import iso_utc
+from ruview_actors.settings.home import Home
+from ruview_actors.times import iso_utc, now_ms
 
 # A recording process writes at every flush, so one that has missed three has stopped.
 STALLED_MS = int(3 * FLUSH_INTERVAL_S * 1000)
@@ -18,6 +20,9 @@ class Recording(Struct, kw_only=True, gc=False):
     since_ms: int | None  # with no break
     note: str | None  # the last time that nothing was recording
     problem: str | None
+
+    def caveat(self) -> str | None:
+        return f"Note: {self.problem}." if self.problem else self.note
 
 
 class RoomStatus(Struct, kw_only=True, gc=False):
@@ -36,15 +41,33 @@ def last_break(watch: Watch) -> str:
     return f"Nothing was recording {start}until {iso_utc(watch.since_ms)}: that time is unknown."
 
 
-def is_current(watch: Watch, now_ms: int) -> bool:
-    return now_ms - watch.written_ms < STALLED_MS
+def is_current(watch: Watch) -> bool:
+    return now_ms() - watch.written_ms < STALLED_MS
 
 
-def as_left(watch: Watch, now_ms: int) -> Recording:
+def as_left(watch: Watch) -> Recording:
     """As seen by a process that is not recording."""
-    if is_current(watch, now_ms):
+    if is_current(watch):
         note = last_break(watch)
         return Recording(by="another_process", since_ms=watch.since_ms, note=note, problem=None)
+    return _by_nobody(watch)
+
+
+def seen_from_outside(home: Home, watch: Watch) -> Recording:
+    """For a command that has no recorder. Blocks."""
+    try:
+        with recording_lock(home).acquire(blocking=False):
+            return _by_nobody(watch)
+    except Timeout:
+        return as_left(watch)
+
+
+def recording_lock(home: Home) -> BaseFileLock:
+    """Whoever holds it records. The system lets go of it for a process that is killed."""
+    return FileLock(f"{home.history_file}.recorder", mode=0o600, thread_local=False)
+
+
+def _by_nobody(watch: Watch) -> Recording:
     since = f"since {iso_utc(watch.written_ms)}" if watch.written_ms else "yet"
     problem = f"nothing has been recorded {since}"
     return Recording(by="nobody", since_ms=None, note=None, problem=problem)

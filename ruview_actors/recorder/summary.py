@@ -20,7 +20,7 @@ from ruview_actors.recorder.minutes import RECORDER, WIDTH, Figure
 from ruview_actors.recorder.period import Period
 from ruview_actors.recorder.room_summary import RoomMinutes, RoomSummary
 from ruview_actors.recorder.rooms import Room, check_node, named_room, room_of, rooms_of, within
-from ruview_actors.recorder.status import Recording, is_current
+from ruview_actors.recorder.status import Recording
 from ruview_actors.recorder.store import Store
 from ruview_actors.settings.recording import EventKind
 from ruview_actors.settings.resolved import Settings
@@ -71,14 +71,13 @@ async def summarise(
     settings: Settings, use: Use, question: Question, recording: Recording
 ) -> Summary:
     """Raises Refusal for a bad question, and whatever `use` raises."""
-    period, stored_nodes = await use(partial(_frame, question))
+    period, until_ms, stored_nodes = await use(partial(_frame, question, recording))
     rooms = _chosen_rooms(settings, question, [*stored_nodes, *question.live_nodes])
     selection = Selection(
         granted=question.granted,
         nodes=frozenset(rooms[0].nodes) if question.node_id or question.room else None,
         since_ms=period.unix_ms(period.first),
-        # An event in the current second has happened, although that second is not yet counted.
-        until_ms=period.end * MINUTE_MS + (1000 if period.end_s >= now_ms() // 1000 else 0),
+        until_ms=until_ms,
     )
     of_falls = msgspec.structs.replace(selection, kind=EventKind.FALL)
 
@@ -123,7 +122,8 @@ async def summarise(
     return summary
 
 
-def _frame(question: Question, store: Store) -> tuple[Period, list[str]]:
+def _frame(question: Question, recording: Recording, store: Store) -> tuple[Period, int, list[str]]:
+    """Also the end of the range for events, which are stored sooner than history is."""
     now = now_ms()
     since_ms, until_ms = (
         _parsed(name, text, now, store)
@@ -132,14 +132,14 @@ def _frame(question: Question, store: Store) -> tuple[Period, list[str]]:
     if since_ms > now or since_ms >= until_ms:
         raise Refusal(Code.INVALID_PARAMS, "since must be in the past, and before until.")
     first = since_ms // MINUTE_MS
-    watch = store.watch()
     # What the recording process has yet to write is no gap, so the answer ends before it.
-    known_ms = min(now, watch.written_ms) if is_current(watch, now) else now
-    end_s = max(first * 60, min(-(-until_ms // MINUTE_MS) * 60, known_ms // 1000))
+    known_ms = now if recording.problem else min(now, store.watch().written_ms)
+    until_ms = now + 1000 if until_ms >= now else -(-until_ms // MINUTE_MS) * MINUTE_MS
+    end_s = max(first * 60, min(until_ms, known_ms) // 1000)
     end = -(-end_s // 60)
     kept = store.first_minute()
     kept = end if kept is None else min(max(first, kept), end)
-    return Period(first, kept, end_s, store.zone), store.node_ids()
+    return Period(first, kept, end_s, store.zone), until_ms, store.node_ids()
 
 
 def _parsed(name: str, text: str, now: int, store: Store) -> int:

@@ -51,7 +51,7 @@ class EventPage(Struct, kw_only=True):
 
 
 @tool("events.list", "List events", Scope.EVENTS, reach=Reach.GRANTED)
-async def events_list(call: Call, arguments: ListArguments) -> EventPage:
+async def events_list(call: Call, arguments: ListArguments) -> EventPage | Waiting:
     """Stored events, oldest first: falls, arrivals and departures, silent sensors, lost links
     and primitives. To follow them, call again with `next_cursor` and a `wait_s`.
 
@@ -93,7 +93,7 @@ async def events_list(call: Call, arguments: ListArguments) -> EventPage:
     if events or not arguments.wait_s:
         return page
     later = attrs.evolve(arguments, cursor=page.next_cursor)
-    return Waiting(page, partial(recorder.wait_for_news, newest), arguments.wait_s, later)  # type: ignore[return-value]
+    return Waiting(page, partial(recorder.wait_for_news, newest), arguments.wait_s, later)
 
 
 def _cursor(text: str | None) -> int | None:

@@ -6,6 +6,7 @@ from tests.recorder.webhook import Webhook
 
 @pytest.fixture
 def wall(monkeypatch):
+    """Trio runs on it only in a test that names it among its own parameters."""
     return Wall(monkeypatch)
 
 

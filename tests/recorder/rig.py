@@ -1,4 +1,4 @@
-"""A recorder with the real cache and policy actors, fed by hand."""
+"""A bridge with no upstream on a virtual clock, whose cache is fed by hand."""
 
 import json
 import time
@@ -9,18 +9,15 @@ import attrs
 import msgspec
 import trio
 
+from ruview_actors.bridge import open_bridge
 from ruview_actors.cache.readings import Node, Presence, Rate, Reading
-from ruview_actors.cache.store import Cache
-from ruview_actors.policy.actor import Policy
 from ruview_actors.recorder.journal import Selection
 from ruview_actors.recorder.minutes import Figure
 from ruview_actors.recorder.rooms import named_room, within
-from ruview_actors.recorder.service import Recorder
 from ruview_actors.recorder.store import Store
 from ruview_actors.recorder.summary import Question, summarise
 from ruview_actors.settings.resolved import load_settings
 from ruview_actors.times import now_ms
-from supervisors import Supervisor, open_tree
 
 DEADLINE_S = 60
 
@@ -89,11 +86,11 @@ class Wall(trio.abc.Clock):
 
 
 class Rig:
-    def __init__(self, settings, wall, policy=None):
-        self.settings, self.wall = settings, wall
-        self.cache, self.policy = Cache(), policy or Policy(settings)
-        self.recorder = Recorder(settings, self.cache, self.policy)
-        self.tree = None
+    def __init__(self, bridge, wall):
+        self.call, self.tree, self.wall = bridge.call, bridge.tree, wall
+        services = bridge.services
+        self.settings, self.cache = services.settings, services.cache
+        self.policy, self.recorder = services.policy, services.recorder
 
     def feed(self, *arguments, **options):
         feed(self.cache, *arguments, **options)
@@ -151,7 +148,6 @@ class Rig:
 
 @asynccontextmanager
 async def open_rig(directory, wall, config="", *, demo=False):
-    rig = Rig(attrs.evolve(settings_for(directory, config), demo=demo), wall)
-    children = [rig.policy.child(), rig.cache.child(), rig.recorder.child()]
-    async with open_tree(Supervisor("root", children)) as rig.tree:
-        yield rig
+    settings = attrs.evolve(settings_for(directory, config), demo=demo)
+    async with open_bridge(settings) as bridge:
+        yield Rig(bridge, wall)

@@ -1,21 +1,17 @@
 import re
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from ruview_actors.recorder import series
 
-seeded = settings(derandomize=True, deadline=None, database=None)
 
-
-@seeded
 @given(st.binary(), st.integers(1, 40))
 def test_total_is_the_sum(data, repeats):
     data = (data + b"\xff" * 300) * repeats
     assert series.total(data) == sum(data)
 
 
-@seeded
 @given(st.lists(st.tuples(st.integers(0, 60), st.integers(0, 60))))
 def test_larger_and_smaller_work_minute_by_minute(pairs):
     a, b = (bytes(pair[side] for pair in pairs) for side in (0, 1))
@@ -23,7 +19,6 @@ def test_larger_and_smaller_work_minute_by_minute(pairs):
     assert list(series.smaller(a, b)) == list(map(min, pairs))
 
 
-@seeded
 @given(st.text("x "))
 def test_every_run_is_found_once(text):
     marks = text.encode()

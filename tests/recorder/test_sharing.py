@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 import trio
 
 from ruview_actors.times import now_ms
-from tests.recorder.rig import open_rig, stored_events
+from tests.recorder.rig import open_rig
 
 
 def feed_all(rigs, *arguments, **options):
@@ -47,6 +47,7 @@ async def test_a_takeover_loses_nothing_and_counts_nothing_twice(tmp_path, wall,
         feed_all(both, "1", fall=True)
         await first.run(20, lambda: feed_all(both, "1"))
         scope.cancel()
+        await second.until(lambda: not first.recorder.keeper.leading)
         second.feed("1", fall=True)  # the first never hears of this one
         await second.run(40, lambda: second.feed("1"))
         await second.until(lambda: second.recorder.keeper.leading, step=0.001)
@@ -59,11 +60,12 @@ async def test_a_takeover_loses_nothing_and_counts_nothing_twice(tmp_path, wall,
 
 async def test_a_process_that_hears_no_node_makes_way(tmp_path, wall):
     async with open_rig(tmp_path, wall) as deaf, open_rig(tmp_path, wall) as hearing:
+        await deaf.run(3, lambda: feed_all((deaf, hearing), "1"))
         hearing.feed("1", fall=True)
         await hearing.run(31, lambda: hearing.feed("1"))
         await deaf.settle()
         await hearing.until(lambda: hearing.feed("1") or hearing.recorder.keeper.leading, 0.02)
-        await hearing.until(lambda: stored_events(deaf.settings, kind="fall"))
+        assert await hearing.kinds() == ["arrived", "node_silent", "fall", "node_back"]
         assert not deaf.recorder.keeper.leading
 
 

@@ -1,0 +1,123 @@
+"""`history`: how a night or a month went."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import TypeVar
+
+import click
+import msgspec
+import trio
+
+from ruview_actors.errors import Refusal, SetupError, printable
+from ruview_actors.recorder.clock import home_zone
+from ruview_actors.recorder.minutes import Figure
+from ruview_actors.recorder.room_summary import RoomSummary
+from ruview_actors.recorder.status import seen_from_outside
+from ruview_actors.recorder.store import FAULTS, Store
+from ruview_actors.recorder.summary import Question, Summary, summarise
+from ruview_actors.settings.resolved import Settings, load_settings
+from ruview_actors.times import now_ms, parse_time
+
+T = TypeVar("T")
+
+_BARS = "_▁▂▃▄▅▆▇█"
+
+
+@click.command()
+@click.option("--since", default="24h", show_default=True, help="An ISO time, Unix ms or an age.")
+@click.option("--until", help="As --since. Default: now.")
+@click.option("--node", help="Only this node, by id or name.")
+@click.option("--room", help="Only this room.")
+@click.option("--json", "as_json", is_flag=True, help="The result of history.summary.")
+def history(
+    since: str, until: str | None, node: str | None, room: str | None, as_json: bool
+) -> None:
+    """Summarise each room's occupancy, stillness and gaps."""
+    settings = load_settings(os.environ)
+    rates = (Figure.BREATHING, Figure.HEART_RATE) if settings.config.history.record_vitals else ()
+    question = Question(
+        since=since,
+        until=until,
+        node_id=None if node is None else settings.layout.node_id(node),
+        room=room,
+        rates=lambda _: rates,
+    )
+    with owner_store(settings) as store:
+
+        async def use(work: Callable[[Store], T]) -> T:
+            return work(store)
+
+        recording = seen_from_outside(settings.home, store.watch())
+        try:
+            summary = trio.run(summarise, settings, use, question, recording)
+        except Refusal as refusal:
+            raise SetupError(printable(refusal.message)) from None
+    if as_json:
+        click.echo(msgspec.json.encode(summary))
+        return
+    for line in _report(summary):
+        click.echo(printable(line).encode())
+    if recording.problem:
+        click.echo(recording.caveat(), err=True)
+
+
+@contextmanager
+def owner_store(settings: Settings) -> Iterator[Store]:
+    try:
+        with closing(Store(settings)) as store:
+            yield store
+    except FAULTS as error:
+        raise SetupError(f"the history file cannot be used: {error}") from None
+
+
+def time_option(name: str, text: str, settings: Settings) -> int:
+    try:
+        return parse_time(text, now_ms=now_ms(), zone=home_zone(settings))
+    except ValueError as error:
+        raise SetupError(f"{name}: {error}") from None
+
+
+def _report(summary: Summary) -> Iterator[str]:
+    yield f"{summary.since} to {summary.until} ({summary.time_zone})"
+    counts = ", ".join(f"{kind} {count}" for kind, count in summary.events.items())
+    yield f"Events: {counts or 'none'}"
+    for fall in summary.falls:
+        yield f"  {fall.time}  {fall.describe()}{'  [OPEN]' if fall.is_open else ''}"
+    if summary.not_recording_s:
+        yield f"Nothing was recording for {_duration(summary.not_recording_s)} of this time."
+    for room in summary.rooms:
+        yield ""
+        yield room.room
+        yield from (f"  {label:<12} {text}" for label, text in _facts(room))
+    if summary.omitted_rooms:
+        yield f"{summary.omitted_rooms} more rooms: ask for each with --room."
+
+
+def _facts(room: RoomSummary) -> Iterator[tuple[str, str]]:
+    shares = zip(room.occupied_pct, room.no_data_pct, strict=True)
+    bars = "".join("?" if gap > 50 else _BARS[-(-full * 8 // 100)] for full, gap in shares)
+    yield "Timeline", f"{bars}  (occupied; ? is no data)"
+    yield "Occupied", f"{_duration(room.occupied_s)}, moving for {_duration(room.moving_s)}"
+    yield "Visits", str(room.visits)
+    yield "Empty", _duration(room.empty_s)
+    if still := room.longest_stillness:
+        yield "Most still", f"{_duration(still.duration_s)} from {still.start}"
+    for label, rate in (("Breathing", room.breathing_rate_bpm), ("Heart", room.heartrate_bpm)):
+        if rate:
+            yield label, f"{rate.min} to {rate.max} a minute, mean {rate.mean}"
+    yield "No data", _duration(room.no_data_s)
+    for gap in room.gaps:
+        reason = gap.reason.replace("_", " ")
+        yield "", f"{gap.start} to {gap.end}: {_duration(gap.no_data_s)}, {reason}"
+    if more := room.gap_count - len(room.gaps):
+        yield "", f"and {more} shorter gaps"
+    if room.partial_s:
+        yield "Partly seen", f"{_duration(room.partial_s)} with some of its nodes silent"
+
+
+def _duration(seconds: int) -> str:
+    minutes = seconds // 60
+    if minutes >= 60:
+        return f"{minutes // 60}h {minutes % 60:02}m"
+    return f"{minutes}m {seconds % 60:02}s" if minutes else f"{seconds}s"

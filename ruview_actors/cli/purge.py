@@ -1,0 +1,54 @@
+"""`purge`: make the home forget."""
+
+import os
+
+import click
+
+from ruview_actors.cli.history import owner_store, time_option
+from ruview_actors.cli.owner import record_owner_action
+from ruview_actors.errors import SetupError, printable
+from ruview_actors.settings.resolved import Settings, load_settings
+from ruview_actors.storage import StorageError
+from ruview_actors.times import iso_utc
+from ruview_actors.vector.purge import purge_vectors
+
+
+@click.command()
+@click.option("--node", help="Only this node, by id or name.")
+@click.option("--before", help="Only what is older: an ISO time, Unix ms, or an age such as 7d.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+def purge(node: str | None, before: str | None, yes: bool) -> None:
+    """Erase stored events, history and poses for good. The audit trail is kept."""
+    settings = load_settings(os.environ)
+    node_id = None if node is None else settings.layout.node_id(printable(node))
+    if node_id == "":
+        raise SetupError("--node is empty; leave it out to erase every node")
+    before_ms = None if before is None else time_option("--before", before, settings)
+    extent = "all nodes" if node_id is None else f"node {node_id}"
+    extent += ", at any time" if before_ms is None else f", before {iso_utc(before_ms)}"
+    if not yes:
+        question = f"Erase the events (open falls too), history and poses of {extent}?"
+        click.confirm(question, abort=True, err=True)
+
+    # Trouble with one file must not leave the other's data in place.
+    failures = []
+    for erase in (_erase_history, _erase_poses):
+        try:
+            click.echo(erase(settings, node_id, before_ms))
+        except (SetupError, StorageError) as error:
+            failures.append(str(error))
+    record_owner_action(settings, "purge", f"{extent}{', incomplete' if failures else ''}")
+    if failures:
+        raise SetupError(f"the purge is incomplete: {'; '.join(failures)}")
+
+
+def _erase_history(settings: Settings, node_id: str | None, before_ms: int | None) -> str:
+    with owner_store(settings) as store:
+        events, days = store.purge(node_id, before_ms)
+        store.scrub()
+    return f"Events erased: {events}. Node-days of history erased: {days}."
+
+
+def _erase_poses(settings: Settings, node_id: str | None, before_ms: int | None) -> str:
+    count = purge_vectors(settings, node_id=node_id, before_ms=before_ms)
+    return f"Poses erased from the file: {count}. Running servers forget those in memory too."
