@@ -73,7 +73,7 @@ def owner_store(settings: Settings) -> Iterator[Store]:
 
 def time_option(name: str, text: str, settings: Settings) -> int:
     try:
-        return parse_time(text, now_ms=now_ms(), zone=home_zone(settings))
+        return max(0, parse_time(text, now_ms=now_ms(), zone=home_zone(settings)))
     except ValueError as error:
         raise SetupError(f"{name}: {error}") from None
 

@@ -6,7 +6,7 @@ import math
 
 import trio
 
-from ruview_actors.recorder.backlog import Backlog
+from ruview_actors.recorder.backlog import MAX_FALLS, Backlog
 from ruview_actors.recorder.events import Event
 from ruview_actors.recorder.handle import Unavailable
 from ruview_actors.recorder.keeper import Keeper
@@ -111,6 +111,8 @@ class Alerter:
             return False
         self.problem = None
         self._unnoted[event.event_id] = now_ms()
+        if len(self._unnoted) > MAX_FALLS:
+            del self._unnoted[next(iter(self._unnoted))]
         if event.is_stored:
             await self._note(event.event_id)
         return True

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 import trio
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ruview_actors.recorder.events import Event, Observation
 from ruview_actors.recorder.minutes import Slice
@@ -29,7 +29,6 @@ class Batch(Struct, frozen=True):
 class Backlog:
     def __init__(self) -> None:
         self._falls: dict[str, Observation] = {}  # the newest word on each, by event id
-        self._unstored: set[str] = set()  # of those, the ones that the file has never had
         self._claims: deque[Observation] = deque()
         self._slices: deque[Slice] = deque()
         self.urgent = trio.Event()
@@ -44,21 +43,21 @@ class Backlog:
                 self._claims.append(seen)
                 self.urgent.set()
             return
+        if seen.on:
+            self.urgent.set()  # later word on a fall can wait for the next round
+        elif (earlier := self._falls.get(event.event_id)) and earlier.on:
+            seen = structs.replace(seen, on=True)
         self._falls[event.event_id] = seen
-        # Later word on a fall can wait for the next round.
-        if event.flagged_until_ms == event.timestamp_ms and event.movement_resumed is None:
-            self._unstored.add(event.event_id)
-            self.urgent.set()
         if len(self._falls) > MAX_FALLS:
             logger.error("too many falls are waiting to be stored; dropping the oldest")
-            self._forget(next(iter(self._falls)))
+            del self._falls[next(iter(self._falls))]
 
     def add_slices(self, slices: Iterable[Slice]) -> None:
         """What finds no room shows as a gap."""
         self._slices.extend(islice(slices, MAX_SLICES - len(self._slices)))
 
     def unstored_falls(self) -> list[Event]:
-        return [seen.event for key, seen in self._falls.items() if key in self._unstored]
+        return [seen.event for seen in self._falls.values() if seen.on]
 
     def peek(self) -> Batch:
         return Batch(
@@ -72,9 +71,9 @@ class Backlog:
 
     def stored(self, batch: Batch) -> None:
         for seen in batch.falls:
-            self._unstored.discard(seen.event.event_id)
-            if self._falls.get(seen.event.event_id) is seen:
-                self._forget(seen.event.event_id)
+            event_id = seen.event.event_id
+            if (latest := self._falls.pop(event_id, seen)) is not seen:
+                self._falls[event_id] = structs.replace(latest, on=False)
         for _ in batch.claims:
             self._claims.popleft()
         for _ in batch.slices:
@@ -84,7 +83,7 @@ class Backlog:
         """Another process has had time to store these."""
         for event_id, seen in tuple(self._falls.items()):
             if seen.event.timestamp_ms < before_ms:
-                self._forget(event_id)
+                del self._falls[event_id]
         while self._claims and self._claims[0].event.timestamp_ms < before_ms:
             self._claims.popleft()
 
@@ -92,7 +91,3 @@ class Backlog:
         """Another process has counted these seconds."""
         kept = (piece for piece in self._slices if piece.taken_ms > before_ms)
         self._slices = deque(piece.after(before_ms) for piece in kept)
-
-    def _forget(self, event_id: str) -> None:
-        del self._falls[event_id]
-        self._unstored.discard(event_id)

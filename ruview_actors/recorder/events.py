@@ -104,10 +104,11 @@ class Observation(Struct, frozen=True, gc=False):
     """A fall, or the claim that a topic of a subject is now on or off.
 
     A claim is stored only if it differs from the last stored one, and a topic starts off. So a
-    restart, a retry or a second process can repeat a claim and make no second event.
+    restart, a retry or a second process can repeat a claim and make no second event. A fall
+    that is not `on` is later word on one, and so cannot bring it back after a purge.
     """
 
     event: Event
     subject: Subject
     topic: str
-    on: bool = True
+    on: bool

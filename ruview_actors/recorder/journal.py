@@ -56,7 +56,10 @@ class Journal:
     def add(self, seen: Observation, routes: Iterable[str]) -> None:
         """Store what is new in `seen`, and queue it for `routes`. Needs a transaction."""
         event, subject = seen.event, _text(seen.subject)
-        if self._extend_fall(event, subject) if seen.topic == "fall" else self._is_known(seen):
+        if event.kind is EventKind.FALL:
+            if self._extend_fall(event, subject) or not seen.on:
+                return
+        elif self._is_known(seen):
             return
         # Cursors follow the clock, so they tell nothing of how many events a caller cannot see.
         seq = max(self.last_cursor() + 1, now_ms())

@@ -145,7 +145,10 @@ class Observer:
         return [track for node_id in room.nodes if (track := self.tracks.get(node_id))]
 
     def state_of(self, room: Room, now: float) -> tuple[Occupancy, Change | None]:
-        state, change = occupancy(self.tracks_of(room), now)
+        tracks = self.tracks_of(room)
+        state, change = occupancy(tracks, now)
+        if state is Occupancy.EMPTY and len(tracks) < len(room.nodes) and self.is_starting(now):
+            return Occupancy.UNKNOWN, None  # the node that senses someone may not have spoken yet
         if state is Occupancy.OCCUPIED:
             # A stay can pass from node to node. Part of a room has only its own nodes' stays.
             change = self._arrivals.get(room, change)
@@ -156,12 +159,13 @@ class Observer:
         fall = self._falls.get(node_id)
         if fall and fall.includes(unix_ms):
             fall.flag(unix_ms)
+            self._report(node_id, fall, is_new=False)
         else:
             fall = self._falls[node_id] = Fall(self._event(EventKind.FALL, node_id, packet.at))
-        self._report(node_id, fall)
+            self._report(node_id, fall, is_new=True)
 
-    def _report(self, node_id: str, fall: Fall) -> None:
-        self._emit(Observation(fall.event, Subject((node_id,)), EventKind.FALL))
+    def _report(self, node_id: str, fall: Fall, *, is_new: bool) -> None:
+        self._emit(Observation(fall.event, Subject((node_id,)), EventKind.FALL, is_new))
 
     def _heard(self, node_id: str, at: float) -> None:
         if self._heard_at.get(node_id, -math.inf) <= self.started_at:
@@ -187,7 +191,7 @@ class Observer:
             if presence.present:
                 self._arrived(track)
         if (fall := self._falls.get(node_id)) and fall.watch(presence, self._clock.ms(at)):
-            self._report(node_id, fall)
+            self._report(node_id, fall, is_new=False)
 
     def _arrived(self, track: Track) -> None:
         room, arrival = self.room(track.node_id), track.arrival
@@ -201,10 +205,8 @@ class Observer:
         if room not in self._unsettled:
             return
         tracks = self.tracks_of(room)
-        state, change = occupancy(tracks, now)
-        # Just after a start, the node that senses someone may not have spoken yet.
-        awaited = len(tracks) < len(room.nodes) and self.is_starting(now)
-        if state is Occupancy.EMPTY and change and not awaited:
+        state, change = self.state_of(room, now)
+        if state is Occupancy.EMPTY and change:
             # A restart must not turn a flicker into a departure.
             if change.seen or now - change.at >= self._history.departure_hold_s:
                 last = next(track for track in tracks if track.departure is change)

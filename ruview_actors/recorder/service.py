@@ -151,6 +151,8 @@ class Recorder:
         event = await self.use(
             lambda store: store.journal.acknowledge(event_id, granted, who, note)
         )
+        if event is None and self.keeper.problem:  # it may be a fall that waits in memory
+            raise storage_refusal(self.keeper.problem)
         try:
             await self.keeper.refresh()
         except Unavailable as error:

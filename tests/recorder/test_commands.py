@@ -6,6 +6,7 @@ import trio
 from click.testing import CliRunner
 
 from ruview_actors.cli.main import cli
+from ruview_actors.recorder.store import Store
 from tests.recorder.rig import environment, open_rig
 
 CONFIG = """
@@ -106,3 +107,11 @@ async def test_a_purge_before_a_time_keeps_what_followed(wall, rig, command):
     assert [event.timestamp_ms % 3_600_000 for event in await rig.events()] == [180_000]
     assert [room.occupied_s for room in (await rig.summary("1h")).rooms] == [120, 120]
     assert "not a time" in (await command("purge", "--before", "soon", code=2)).stderr
+
+
+async def test_later_movement_does_not_bring_a_purged_fall_back(wall, rig, command):
+    await command("purge", "--yes")
+    wall.jump(7200)
+    await rig.recorder.use(Store.expire)
+    rig.feed("1", motion=True)
+    assert await rig.events("fall") == []

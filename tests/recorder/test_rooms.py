@@ -93,3 +93,11 @@ async def test_a_configured_node_that_never_reports_is_unknown_and_missed(tmp_pa
         assert (rig.room("Landing").state, rig.room("Landing").since_ms) == ("unknown", None)
         (event,) = await rig.events()
         assert (event.kind, event.node_id, event.room) == ("node_silent", "7", "Landing")
+
+
+async def test_a_room_is_not_called_empty_before_all_its_nodes_could_speak(tmp_path, wall):
+    async with open_rig(tmp_path, wall, LOUNGE) as rig:
+        await rig.run(5, lambda: rig.feed("1", False))
+        assert rig.room("Lounge").state == "unknown"
+        await rig.run(30, lambda: rig.feed("1", False))
+        assert (rig.room("Lounge").state, rig.room("Lounge").silent_node_ids) == ("empty", ["2"])
