@@ -30,6 +30,7 @@ from ruview_actors.vector.index import LARGEST_EXACT
 
 K = 10
 HEADLINE = 100_000
+LARGEST = 1_000_000
 _NPM = ("npm", "install", "--silent", "--ignore-scripts", "--no-audit", "--no-fund")
 
 
@@ -41,7 +42,7 @@ def run(bench: Bench) -> Iterator[Row]:
         server.client.result(tool("vector.search_pose", query_embedding=[0.0] * 34))
         empty_mb = server.process.resident_mb()
 
-    for size in (1000, headline) if bench.quick else (1000, headline, 1_000_000):
+    for size in (1000, headline) if bench.quick else (1000, headline, LARGEST):
         vectors = varied_poses(size, seed=1)
         truth = [_exact(vectors, query) for query in queries]
         config = f'[vectors]\npath = "vectors.db"\ncapacity = {2 * size}'
@@ -49,7 +50,7 @@ def run(bench: Bench) -> Iterator[Row]:
             _fill(installation.home.data_dir / "vectors.db", vectors)
             began = time.perf_counter()
             with installation.serving() as server:
-                server.wait_for(searches[0])
+                _wait_until_loaded(server, searches[0])
                 yield Row(f"{size:,}: from spawn to first answer", time.perf_counter() - began, "s")
                 if size > LARGEST_EXACT:
                     yield from _rebuild(bench, server, size)
@@ -117,9 +118,16 @@ def _fill(path: Path, vectors: Floats) -> None:
         file.write(entries, capacity=len(entries))
 
 
+def _wait_until_loaded(server: Server, search: Call) -> None:
+    def is_answered() -> bool:
+        return search.is_answered_by(server.client.answer(search))
+
+    server.process.wait_for("the file to load", is_answered, seconds=300)
+
+
 def _rebuild(bench: Bench, server: Server, size: int) -> Iterator[Row]:
     def is_busy() -> bool:
-        return server.process.cpu_share(0.2) > 0.15
+        return server.process.cpu_share(0.3) > 0.08
 
     began = time.perf_counter()
     reading = Group(server.clients(16), [HOUSEHOLD.presence_calls()], per_s=2000)

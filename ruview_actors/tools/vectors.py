@@ -136,10 +136,12 @@ async def search_pose(call: Call, arguments: SearchArguments) -> PoseMatches:
         _query_of(arguments), arguments.k, partial(_view, call)
     )
     _check_still_allowed(call)
+    sources = {(pose.node_id, pose.supplied) for _, pose in found}
+    withdrawn = {source for source in sources if not _is_granted(call, *source)}
     matches = [
         PoseMatch(pose.vector_id, pose.node_id, round(distance, 6), pose.timestamp_ms, pose.origin)
         for distance, pose in found
-        if _is_granted(call, pose.node_id, pose.supplied)
+        if not withdrawn or (pose.node_id, pose.supplied) not in withdrawn
     ]
     return PoseMatches(matches, view.simulator or call.services.settings.demo)
 

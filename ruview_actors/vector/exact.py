@@ -1,6 +1,7 @@
 """Exact search with NumPy, in slices short enough to run on the loop."""
 
-from typing import Any
+import math
+from collections.abc import Sequence
 
 import numpy as np
 import trio
@@ -14,8 +15,26 @@ Slots = NDArray[np.intp]
 Allowed = NDArray[np.bool_] | None  # by source; None allows every slot
 
 SLICE_ROWS = 8192  # some tens of microseconds, and too few for BLAS to start threads
-# Scores come from |v|² - 2v·q, whose rounding error stays under this.
-_ROUNDING = 1e-4
+_ROUNDING = 1e-4  # more than float32 arithmetic can be off by in a score
+
+
+class Query:
+    """One search, which grows choosier as it finds matches.
+
+    A pose's score is |v|² - 2v·q: its squared distance less |q|², at one product a row.
+    """
+
+    def __init__(self, embedding: Sequence[float], k: int) -> None:
+        self.k = k
+        self.vector: Floats = np.array(embedding, np.float32)
+        self.weights = self.vector * -2
+        self.squared_norm = math.hypot(*embedding) ** 2
+        self.highest_score = math.inf
+
+    def narrow(self, squared_distance: float) -> None:
+        """Note that `k` matches lie within this distance."""
+        score = squared_distance - self.squared_norm + _ROUNDING
+        self.highest_score = min(self.highest_score, score)
 
 
 def embeddings(shelf: Shelf) -> Floats:
@@ -30,30 +49,30 @@ def permitted(shelf: Shelf, slots: Slots, allowed: Allowed) -> Slots:
     return slots if allowed is None else slots[_passes(sources(shelf)[slots], allowed)]
 
 
-def closest(shelf: Shelf, query: Floats, k: int, slots: Slots) -> tuple[Slots, Floats]:
+def closest(shelf: Shelf, query: Query, slots: Slots) -> tuple[Slots, Floats]:
     """The nearest `k` of a few slots, newest first among equals, and their squared distances."""
-    differences = embeddings(shelf).take(slots, axis=0) - query
+    differences = embeddings(shelf).take(slots, axis=0) - query.vector
     squares = np.einsum("ij,ij->i", differences, differences)
-    order = np.lexsort((-np.frombuffer(shelf.timestamps, np.int64)[slots], squares))[:k]
+    order = np.lexsort((-np.frombuffer(shelf.timestamps, np.int64)[slots], squares))[: query.k]
     return slots[order], squares[order]
 
 
 async def scan(
-    shelf: Shelf, query: Floats, k: int, allowed: Allowed, among: Slots | None = None
-) -> Slots:
-    """A shortlist that holds the nearest `k` allowed slots, of all or of those `among`."""
-    shortlist = _Shortlist(shelf, query, k)
+    shelf: Shelf, query: Query, allowed: Allowed, among: Slots | None = None
+) -> list[Slots]:
+    """Shortlists that hold the nearest allowed slots, of all or of those `among`."""
+    shortlists = []
     for start in range(0, shelf.slots if among is None else len(among), SLICE_ROWS):
         if start:
             await trio.lowlevel.checkpoint()
-        rows = slice(start, start + SLICE_ROWS)
+        rows: slice | Slots = slice(start, start + SLICE_ROWS)
         if among is not None:
-            shortlist.consider(permitted(shelf, among[rows], allowed))
+            rows = permitted(shelf, among[rows], allowed)
         elif allowed is not None:
-            shortlist.consider(np.flatnonzero(_passes(sources(shelf)[rows], allowed)) + start)
-        else:
-            shortlist.consider(rows)
-    return np.concatenate(shortlist.parts)
+            rows = np.flatnonzero(_passes(sources(shelf)[rows], allowed)) + start
+        if len(slots := _shortlist(shelf, query, rows)):
+            shortlists.append(slots)
+    return shortlists
 
 
 def _passes(sources: NDArray[np.uint32], allowed: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -61,26 +80,13 @@ def _passes(sources: NDArray[np.uint32], allowed: NDArray[np.bool_]) -> NDArray[
     return allowed.take(sources, mode="clip")
 
 
-class _Shortlist:
-    def __init__(self, shelf: Shelf, query: Floats, k: int) -> None:
-        self._shelf = shelf
-        self._query = query
-        self._doubled = -2 * query
-        self._k = k
-        self._bound: Any = np.inf  # at least `k` slots score this or less
-        self.parts: list[Slots] = [np.empty(0, np.intp)]
-
-    def consider(self, rows: slice | Slots) -> None:
-        shelf, k = self._shelf, self._k
-        if isinstance(rows, slice):
-            scores = embeddings(shelf)[rows] @ self._doubled
-        else:
-            scores = embeddings(shelf).take(rows, axis=0) @ self._doubled
-        scores += np.frombuffer(shelf.squared_norms, np.float32)[rows]
-        if self._bound == np.inf or np.count_nonzero(scores < self._bound) > 2 * k:
-            self._bound = np.partition(scores, k - 1)[k - 1] if len(scores) >= k else np.inf
-        (near,) = np.nonzero(scores <= self._bound + _ROUNDING)
-        slots = near + rows.start if isinstance(rows, slice) else rows[near]
-        self.parts.append(
-            slots if len(slots) <= 4 * k else closest(shelf, self._query, k, slots)[0]
-        )
+def _shortlist(shelf: Shelf, query: Query, rows: slice | Slots) -> Slots:
+    vectors, k = embeddings(shelf), query.k
+    scores = (vectors[rows] if isinstance(rows, slice) else vectors.take(rows, 0)) @ query.weights
+    scores += np.frombuffer(shelf.squared_norms, np.float32)[rows]
+    (near,) = (scores <= query.highest_score).nonzero()
+    if len(near) > 2 * k:
+        query.narrow(float(np.partition(scores, k - 1)[k - 1]) + query.squared_norm)
+        (near,) = (scores <= query.highest_score).nonzero()
+    slots = near + rows.start if isinstance(rows, slice) else rows[near]
+    return slots if len(slots) <= 4 * k else closest(shelf, query, slots)[0]

@@ -5,7 +5,6 @@ pose is found from the moment it is stored, and a graph can be dropped at any ti
 """
 
 import math
-from functools import partial
 
 import hnswlib
 import numpy as np
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 
 from ruview_actors.vector import exact
 from ruview_actors.vector.embedding import DIMENSIONS
-from ruview_actors.vector.exact import Allowed, Floats, Slots
+from ruview_actors.vector.exact import Allowed, Floats, Query, Slots
 from ruview_actors.vector.shelf import LEFT_OUT, LINKED, WAITING, Shelf
 
 TARGET_RECALL = 0.993
@@ -54,26 +53,33 @@ class Graph:
             self._calibrate_at = self._shelf.writes + self._shelf.slots // 4
             self.breadth = await self._calibrate()
 
-    async def shortlist(self, query: Floats, k: int, allowed: Allowed, size: int) -> Slots | None:
+    async def shortlists(self, query: Query, allowed: Allowed, size: int) -> list[Slots] | None:
         """As `exact.scan`, given how many slots are allowed. None if a scan would do better."""
         shelf = self._shelf
-        wanted = k + _SPARE_HITS
+        wanted = query.k + _SPARE_HITS
         if allowed is not None:
             wanted = math.ceil(1.5 * wanted * shelf.slots / size)
         if self.breadth is None or wanted > _MOST_HITS:
             return None
         breadth = self.breadth + 2 * max(0, wanted - 10 - _SPARE_HITS)
-        async with self._lock:
+        try:
+            self._lock.acquire_nowait()  # spares the usual search a turn of the loop
+        except trio.WouldBlock:
+            await self._lock.acquire()
+        try:
             if len(unlinked := self._unlinked_slots()) > shelf.slots // 4:
                 return None
             if breadth <= _BROADEST_ON_THE_LOOP:
-                hits = self._query(query, wanted, breadth)
+                hits, squares = self._nearest(query, wanted, breadth)
             else:
-                hits = await trio.to_thread.run_sync(self._query, query, wanted, breadth)
-            hits = exact.permitted(shelf, hits[self._are_linked(hits)], allowed)
-        if len(hits) < k:
+                hits, squares = await trio.to_thread.run_sync(self._nearest, query, wanted, breadth)
+            usable = exact.permitted(shelf, hits[self._are_linked(hits)], allowed)[: query.k]
+        finally:
+            self._lock.release()
+        if len(usable) < query.k:
             return None
-        return np.concatenate((hits, await exact.scan(shelf, query, k, allowed, among=unlinked)))
+        query.narrow(float(squares[hits.tolist().index(usable[-1])]))
+        return [usable, *await exact.scan(shelf, query, allowed, among=unlinked)]
 
     def _are_linked(self, slots: Slots) -> NDArray[np.bool_]:
         return np.equal(np.frombuffer(self._shelf.standing, np.uint8)[slots], LINKED)
@@ -114,13 +120,14 @@ class Graph:
         index.add_items(vectors[apart], slots[apart])
         return list(slots[apart].tolist())
 
-    def _query(self, query: Floats, wanted: int, breadth: int) -> Slots:
+    def _nearest(self, query: Query, wanted: int, breadth: int) -> tuple[Slots, Floats]:
+        """Labels and their squared distances, nearest first."""
         self._index.set_ef(breadth)
         try:
-            labels: Slots = self._index.knn_query(query, k=wanted)[0][0].astype(np.intp)
+            labels, squares = self._index.knn_query(query.vector, k=wanted)
         except RuntimeError:  # it reached fewer than `wanted`
-            return np.empty(0, np.intp)
-        return labels
+            return np.empty(0, np.intp), np.empty(0, np.float32)
+        return labels[0].astype(np.intp), squares[0]
 
     async def _calibrate(self) -> int | None:
         """The narrowest search that agrees well enough with exact search on these very poses."""
@@ -129,20 +136,20 @@ class Graph:
         probes = range(0, shelf.slots, _PROBE_STRIDE)
         cases = []
         for slot in probes[:: math.ceil(len(probes) / _PROBES)]:
-            query = exact.embeddings(shelf)[slot].copy()
-            nearest, _ = exact.closest(
-                shelf, query, 11, await exact.scan(shelf, query, 11, occupied)
-            )
+            query = Query(exact.embeddings(shelf)[slot].tolist(), k=11)  # itself and ten more
+            if not (shortlists := await exact.scan(shelf, query, occupied)):
+                return None  # every pose has been evicted
+            nearest, _ = exact.closest(shelf, query, np.concatenate(shortlists))
             cases.append((query, set(nearest[self._are_linked(nearest)].tolist())))
         expected = sum(len(nearest) for _, nearest in cases)
         for breadth in _BREADTHS:
             found = 0
             for query, truth in cases:
                 async with self._lock:
-                    search = partial(self._query, query, 10 + _SPARE_HITS, breadth)
-                    found += len(
-                        truth.intersection((await trio.to_thread.run_sync(search)).tolist())
+                    hits, _ = await trio.to_thread.run_sync(
+                        self._nearest, query, 10 + _SPARE_HITS, breadth
                     )
+                found += len(truth.intersection(hits.tolist()))
             if expected and found >= TARGET_RECALL * expected:
                 return breadth
         return None

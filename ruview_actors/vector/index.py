@@ -3,6 +3,7 @@
 import importlib.util
 import math
 from collections.abc import Callable
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,7 @@ import trio
 from ruview_actors.vector import exact
 from ruview_actors.vector.collection import Collection
 from ruview_actors.vector.entry import Entry
-from ruview_actors.vector.exact import Allowed, Floats, Slots
+from ruview_actors.vector.exact import Allowed, Query, Slots
 from ruview_actors.vector.shelf import Shelf
 from ruview_actors.vector.view import View
 
@@ -41,30 +42,26 @@ class Index:
 
     async def search(self, embedding: list[float], k: int, view: View) -> list[tuple[float, Entry]]:
         """The nearest poses with their distances. Among equals: supplied first, then newest."""
-        query = np.array(embedding, np.float32)
+        query = Query(embedding, k)
         found: list[tuple[float, Entry]] = []
         for shelf in self.collection.shelves(simulator=view.simulator):
             allowed, size = _allowed(shelf, view)
-            if size:
-                slots = await self._shortlist(shelf, query, k, allowed, size)
+            if size and (shortlists := await self._shortlists(shelf, query, allowed, size)):
                 # Asked again: while the search yielded, a slot may have changed hands.
-                slots, squares = exact.closest(
-                    shelf, query, k, exact.permitted(shelf, slots, allowed)
-                )
-                found += zip(
-                    map(math.sqrt, squares.tolist()), map(shelf.entry, slots.tolist()), strict=True
-                )
-        found.sort(key=lambda match: match[0])
+                slots = exact.permitted(shelf, np.concatenate(shortlists), allowed)
+                slots, squares = exact.closest(shelf, query, slots)
+                distances = map(math.sqrt, squares.tolist())
+                found += zip(distances, map(shelf.entry, slots.tolist()), strict=True)
+        found.sort(key=itemgetter(0))
         return found[:k]
 
-    async def _shortlist(
-        self, shelf: Shelf, query: Floats, k: int, allowed: Allowed, size: int
-    ) -> Slots:
-        if size > LARGEST_EXACT and (graph := self.graphs.get(shelf)):
-            slots = await graph.shortlist(query, k, allowed, size)
-            if slots is not None:
-                return slots
-        return await exact.scan(shelf, query, k, allowed)
+    async def _shortlists(
+        self, shelf: Shelf, query: Query, allowed: Allowed, size: int
+    ) -> list[Slots]:
+        graph = self.graphs.get(shelf) if size > LARGEST_EXACT else None
+        if graph and (shortlists := await graph.shortlists(query, allowed, size)):
+            return shortlists
+        return await exact.scan(shelf, query, allowed)
 
 
 def _allowed(shelf: Shelf, view: View) -> tuple[Allowed, int]:

@@ -62,9 +62,9 @@ async def recall(searched, queries, view=EVERYTHING, k=10):
 
 
 def forbid_whole_scans(monkeypatch):
-    async def scan(shelf, query, k, allowed, among=None):
+    async def scan(shelf, query, allowed, among=None):
         assert among is not None, "the graph did not answer"
-        return await whole(shelf, query, k, allowed, among)
+        return await whole(shelf, query, allowed, among)
 
     whole = exact.scan
     monkeypatch.setattr(exact, "scan", scan)
