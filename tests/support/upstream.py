@@ -55,6 +55,7 @@ class FakeUpstream:
         }
         self.requests = []  # (path, headers) of each one
         self.connections = 0  # WebSockets ever accepted
+        self.pings = 0
         self.port = 0
         self._tls = tls
         self._lock = threading.Lock()
@@ -205,6 +206,7 @@ class FakeUpstream:
                 for event in protocol.events():
                     if not isinstance(event, Ping):
                         return
+                    self.pings += 1
                     outbox.put(protocol.send(event.response()))
         finally:
             with self._lock:

@@ -33,11 +33,12 @@ class Connection:
     def __init__(self, client: "Client") -> None:
         self._client = client
         self._inbox: list[Message] = []
-        self._answers: list[Any] | None = None  # reason codes of the last CONNACK or SUBACK
+        self._answers: list[Any] | None = None  # reason codes of the last acknowledgement
         self._chores_at = 0.0
         self._failure: str | None = None
         client.on_message = self._on_message
         client.on_connect = lambda _, __, ___, code, ____: self._answer([code])
+        client.on_publish = lambda _, __, ___, code, ____: self._answer([code])
         client.on_subscribe = lambda _, __, ___, codes, ____: self._answer(codes)
 
     async def receive(self, deadline: float) -> list[Message]:
@@ -53,9 +54,15 @@ class Connection:
                 raise LinkError("the broker refused the connection")
             message = "the broker refused the login; write its address as mqtt://user:password@host"
             raise LinkError(message, LOGIN_REFUSED)
-        self._call(lambda: self._client.subscribe([(each, 1) for each in filters])[0])
-        if all(code.is_failure for code in await self._acknowledged()):
-            raise LinkError("the broker refused every subscription; check its access list")
+        if filters:
+            self._call(lambda: self._client.subscribe([(each, 1) for each in filters])[0])
+            if all(code.is_failure for code in await self._acknowledged()):
+                raise LinkError("the broker refused every subscription; check its access list")
+
+    async def publish(self, topic: str, payload: bytes) -> None:
+        """At QoS 1. Returns once the broker has it. Raises LinkError."""
+        self._call(lambda: self._client.publish(topic, payload, 1).rc)
+        await self._acknowledged()
 
     async def _acknowledged(self) -> list[Any]:
         self._answers, deadline = None, trio.current_time() + CONNECT_S
@@ -80,7 +87,7 @@ class Connection:
             received = len(self._inbox)
             if not self._call(client.loop_read) or len(self._inbox) == received:
                 break
-        # We write only acknowledgements and pings, so what does not fit can wait a turn.
+        # We write little, so what does not fit can wait a turn.
         if client.want_write():
             self._call(client.loop_write)
         if (now := trio.current_time()) >= self._chores_at:

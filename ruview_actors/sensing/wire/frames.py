@@ -122,14 +122,23 @@ class BfldUpdate(ScanMessage, tag="bfld_update", kw_only=True):
     node_id: str
 
 
+class BareFall(Struct, gc=False):
+    """All that is kept of an edge_vitals that flags a fall but is otherwise malformed."""
+
+    node_id: NodeNumber
+    fall_detected: bool
+
+
 class _Envelope(Struct, gc=False):
     type: str | None = None
 
 
-Frame = SensingUpdate | EdgeVitals | FusedVitals | PoseData | BfldUpdate
+_Tagged = SensingUpdate | EdgeVitals | FusedVitals | PoseData | BfldUpdate
+Frame = _Tagged | BareFall
 
 _KINDS = {"sensing_update", "edge_vitals", "edge_fused_vitals", "pose_data", "bfld_update"}
-_frames: msgspec.json.Decoder[Frame] = msgspec.json.Decoder(Frame)
+_frames: msgspec.json.Decoder[_Tagged] = msgspec.json.Decoder(_Tagged)
+_falls = msgspec.json.Decoder(BareFall)
 _envelopes = msgspec.json.Decoder(_Envelope)
 
 
@@ -138,6 +147,9 @@ def decode_frame(message: bytes | str) -> Frame | None:
     try:
         return decode(_frames, message)
     except Malformed:
-        if decode(_envelopes, message).type in _KINDS:
+        kind = decode(_envelopes, message).type
+        if kind == "edge_vitals" and (fall := decode(_falls, message)).fall_detected:
+            return fall
+        if kind in _KINDS:
             raise
         return None

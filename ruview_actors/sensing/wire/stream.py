@@ -15,6 +15,7 @@ from ruview_actors.cache.readings import Source
 from ruview_actors.sensing.observations import SIMULATOR, Estimate, Observation, Skeletons
 from ruview_actors.sensing.wire.bfld import Scans
 from ruview_actors.sensing.wire.frames import (
+    BareFall,
     Classification,
     EdgeVitals,
     Frame,
@@ -72,6 +73,11 @@ class Stream:
             return [_edge(frame, now, wall_ms)]
         if isinstance(frame, PoseData):
             return self._read_poses(frame, now, wall_ms)
+        if isinstance(frame, BareFall):
+            node = str(frame.node_id)
+            return [
+                Observation(node=node, at=now, timestamp_ms=wall_ms, source=Source.EDGE, fall=True)
+            ]
         return self._scans.read_event(frame.node_id, frame, now, wall_ms)
 
     def _age_ms(
