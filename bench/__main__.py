@@ -26,7 +26,7 @@ def run_scenario(name: str, *, quick: bool, publish: bool) -> tuple[list[Row], b
             for result in scenario.run(bench):
                 results.append(result)
                 if isinstance(result, Row):
-                    click.echo("  {:<64} {:>16}  {:<24} {:<6}  {}".format(*result.cells()).rstrip())
+                    click.echo("  {:<72} {:>16}  {:<24} {:<6}  {}".format(*result.cells()).rstrip())
         finished = True
     except Exception:
         traceback.print_exc()
@@ -45,6 +45,8 @@ def main(names: tuple[str, ...], quick: bool, trial: bool) -> None:
 
     Exits with 1 if a scenario failed. A missed target is a result, not a failure.
     """
+    if quick:
+        click.echo("Quick figures mean little: no contender has time to warm up.")
     verdicts, failed = [], []
     for name in names or NAMES:
         click.secho(name, bold=True)

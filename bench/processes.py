@@ -3,6 +3,7 @@
 import ctypes
 import os
 import socket
+import statistics
 import subprocess
 import tempfile
 import time
@@ -14,10 +15,18 @@ from typing import IO, TypeVar
 import attrs
 import psutil
 
+from bench.builds import CACHE
+
 T = TypeVar("T")
 
 _CORES = sorted(os.sched_getaffinity(0))
 SERVER_CORE, GENERATOR_CORE = _CORES[-1], _CORES[0]
+
+# A real installation's settings must not reach a benchmark, and Python runs from cached bytecode,
+# as it does once installed.
+_WITHHELD = ("RUVIEW_", "RVAGENT_", "PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED")
+_ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(_WITHHELD)}
+_ENVIRONMENT["PYTHONPYCACHEPREFIX"] = str(CACHE / "bytecode")
 
 
 @attrs.frozen
@@ -27,11 +36,9 @@ class Command:
     core: int = SERVER_CORE
 
     def popen(self, stdout: int | IO[bytes], stderr: int | IO[bytes]) -> subprocess.Popen[bytes]:
-        # The settings of a real installation must not reach a benchmark.
-        own = {k: v for k, v in os.environ.items() if not k.startswith(("RUVIEW_", "RVAGENT_"))}
         return subprocess.Popen(
             ["taskset", "-c", str(self.core), *self.words],
-            env={**own, **self.environment},
+            env={**_ENVIRONMENT, **self.environment},
             stdin=subprocess.PIPE,
             stdout=stdout,
             stderr=stderr,
@@ -49,6 +56,9 @@ class Command:
         if process.returncode:
             raise RuntimeError(f"{self.words} failed: {(errors or output).decode()[-1000:]}")
         return elapsed_ms, output.decode()
+
+    def median_ms(self, runs: int) -> float:
+        return statistics.median(self.timed()[0] for _ in range(runs))
 
 
 @attrs.frozen

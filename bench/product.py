@@ -44,7 +44,9 @@ class Installation:
             port = process.wait_for("the server's URL", lambda: url.search(process.output()))[1]
             server = Server(self, process, int(port))
             if self.fleet.csi_per_s or self.fleet.vitals_per_s:
-                server.wait_for(*self.fleet.presence_calls(max_age_ms=60_000))
+                # Nodes are heard in order, so each server's last one stands for all.
+                calls = self.fleet.presence_calls(max_age_ms=60_000)
+                server.wait_for(*calls[self.fleet.nodes - 1 :: self.fleet.nodes])
             yield server
 
 
@@ -70,7 +72,7 @@ class Server:
                 return call.is_answered_by(self.client.answer(call))
 
             try:
-                self.process.wait_for("an answer", is_answered, seconds=30)
+                self.process.wait_for("an answer", is_answered, seconds=15)
             except RuntimeError:
                 self.client.result(call)  # raises with the answer that it does get
 

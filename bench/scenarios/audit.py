@@ -24,7 +24,7 @@ def run(bench: Bench) -> Iterator[Row]:
             with closing(Trail(installation.home.audit_file)) as trail:
                 trail.append(_entries(rows))
             for words in (("audit",), ("audit", "verify")):
-                elapsed_ms, _ = installation.command(*words).timed()
+                elapsed_ms = installation.command(*words).median_ms(len(bench.rounds))
                 yield Row(f"{rows:,} rows: `{' '.join(words)}`", elapsed_ms, "ms")
             queries = {
                 "one agent": tool("policy.audit_log", fields(agent_id="agent1"), agent_id="agent1"),

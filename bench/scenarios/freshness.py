@@ -35,7 +35,7 @@ def run(bench: Bench) -> Iterator[Row]:
         nodes = [node for node in range(10, 256) if is_occupied(node)]
         scripts = [_one_step_ahead(server, nodes[2 * n : 2 * n + 2]) for n in range(len(clients))]
         for name, per_s in (("closed loop", None), ("5,000 calls/s", 5000)):
-            settle(server, [first for first, _ in scripts])
+            settle(server, [call for opening, _ in scripts for call in opening])
             timing = bench.load(Group(clients, [script for _, script in scripts], per_s), 2)
             early = f"{figure(timing.repeats, '')} early calls for each, not counted"
             if per_s:
@@ -45,12 +45,12 @@ def run(bench: Bench) -> Iterator[Row]:
                 yield Row(f"All new data, {name}", timing.per_s, "calls/s", note=early)
 
 
-def _one_step_ahead(server: Server, pair: list[int]) -> tuple[Call, list[Call]]:
-    """The first probe, and a script in which each call goes out with the next call's frame."""
+def _one_step_ahead(server: Server, pair: list[int]) -> tuple[list[Call], list[Call]]:
+    """Probes to start from, and a script in which each call goes with the next one's frame."""
     probes = [probe(server, vitals_packet, node, rate) for rate in RATES for node in pair]
     script = [
         attrs.evolve(call, change=attrs.evolve(call.change, packet=following.change.packet))
         for call, following in zip(probes, [*probes[1:], probes[0]], strict=True)
         if call.change and following.change
     ]
-    return probes[0], script
+    return [probes[-1], probes[0]], script

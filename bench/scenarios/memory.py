@@ -11,8 +11,6 @@ from bench.load import Group
 from bench.reads import reads
 from bench.results import Row, at_least, figure, under
 
-SESSIONS = 10_000
-
 
 def run(bench: Bench) -> Iterator[Row]:
     with bench.serving() as server:
@@ -22,14 +20,15 @@ def run(bench: Bench) -> Iterator[Row]:
         bench.load(Group(server.clients(64), [calls]), 3)
         yield Row("After every read under load", server.process.resident_mb(), "MB", under(60))
 
+    sessions = bench.count(10_000)
     # In a new process, where no freed memory can hide the growth.
     with bench.serving() as server:
         before = server.process.resident_mb()
-        clients = server.clients(SESSIONS)
+        clients = server.clients(sessions)
         after = server.process.resident_mb()
-        note = f"{figure(after, 'MB')} with {SESSIONS:,}"
-        yield Row("Each idle session", (after - before) * 1000 / SESSIONS, "KB", under(10), note)
+        note = f"{figure(after, 'MB')} with {sessions:,}"
+        yield Row("Each idle session", (after - before) * 1000 / sessions, "KB", under(10), note)
         call = server.installation.fleet.presence_calls()[0]
         with server.client.connect() as connection:
             held = sum(call.is_answered_by(client.post(connection, call)[0]) for client in clients)
-        yield Row("Sessions held", held, "", at_least(SESSIONS))
+        yield Row("Sessions held", held, "", at_least(sessions))

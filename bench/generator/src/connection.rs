@@ -12,6 +12,7 @@ enum Expecting {
     Head,
     Body(usize),
     Chunk,
+    Close,
 }
 
 pub struct Connection {
@@ -66,13 +67,14 @@ impl Connection {
                     let mut headers = [httparse::EMPTY_HEADER; 32];
                     let mut head = httparse::Response::new(&mut headers);
                     let Complete(size) = head.parse(rest)? else { return Ok(false) };
-                    let is_length =
-                        |h: &&httparse::Header| h.name.eq_ignore_ascii_case("content-length");
-                    self.expecting = match head.headers.iter().find(is_length) {
-                        Some(length) => {
-                            Expecting::Body(std::str::from_utf8(length.value)?.parse()?)
+                    let header =
+                        |name| head.headers.iter().find(|h| h.name.eq_ignore_ascii_case(name));
+                    self.expecting = match (header("content-length"), header("transfer-encoding")) {
+                        (Some(size), _) => {
+                            Expecting::Body(std::str::from_utf8(size.value)?.parse()?)
                         }
-                        None => Expecting::Chunk,
+                        (None, Some(_)) => Expecting::Chunk,
+                        (None, None) => Expecting::Close,
                     };
                     self.status = head.code.unwrap_or(0);
                     self.parsed += size;
@@ -82,6 +84,11 @@ impl Connection {
                     self.body.extend_from_slice(body);
                     self.parsed += size;
                     break;
+                }
+                Expecting::Close => {
+                    self.body.extend_from_slice(rest);
+                    self.parsed += rest.len();
+                    return Ok(false);
                 }
                 Expecting::Chunk => {
                     let line = httparse::parse_chunk_size(rest).map_err(|_| "bad chunk size")?;

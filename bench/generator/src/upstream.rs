@@ -20,7 +20,7 @@ pub type Packet = Vec<String>;
 
 #[derive(Deserialize)]
 pub struct Stream {
-    /// Sent in a cycle.
+    /// Sent in a cycle, which waits at its start for a reader.
     packets: Vec<Packet>,
     per_s: f64,
 }
@@ -120,13 +120,15 @@ impl Link {
 
     fn play(&self, stream: &Stream, phase: f64, feeding: &Feeding) {
         let start = Instant::now();
-        for (count, packet) in stream.packets.iter().cycle().enumerate() {
+        let mut place = 0;
+        for count in 0u64.. {
             let due = start + Duration::from_secs_f64((count as f64 + phase) / stream.per_s);
             thread::sleep(due.saturating_duration_since(Instant::now()));
             if feeding.stopped.load(Relaxed) {
                 return;
             }
-            if self.send(packet).is_some() {
+            if self.send(&stream.packets[place % stream.packets.len()]).is_some() {
+                place += 1;
                 feeding.sent.fetch_add(1, Relaxed);
             }
         }
