@@ -70,13 +70,24 @@ def run(
     """Run `main` until it returns or a signal comes. A crash loop exits with status 1."""
     globs = tuple(glob.strip() for glob in options.tools.split(",") if glob.strip())
 
-    async def with_source() -> None:
-        async with _source(attrs.evolve(settings, tools=globs), options) as chosen:
-            await main(chosen)
+    async def until_signal() -> None:
+        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            async with (
+                _source(attrs.evolve(settings, tools=globs), options) as chosen,
+                trio.open_nursery() as nursery,
+            ):
+
+                async def stop_at_signal() -> None:
+                    await anext(signals)
+                    nursery.cancel_scope.cancel()
+
+                nursery.start_soon(stop_at_signal)
+                await main(chosen)
+                nursery.cancel_scope.cancel()
 
     with logging_to_stderr(options.log_level, as_json=options.log_format == "json"):
         try:
-            trio.run(_until_signal, with_source)
+            trio.run(until_signal)
         except* SetupError as group:
             raise _first(group) from None
         except* SupervisorFailed as group:
@@ -88,19 +99,6 @@ def settle_memory() -> None:
     """What start-up made lives for ever, so the collector need not pause the loop to scan it."""
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)
-
-
-async def _until_signal(main: Callable[[], Awaitable[None]]) -> None:
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-        async with trio.open_nursery() as nursery:
-
-            async def stop_at_signal() -> None:
-                await anext(signals)
-                nursery.cancel_scope.cancel()
-
-            nursery.start_soon(stop_at_signal)
-            await main()
-            nursery.cancel_scope.cancel()
 
 
 @asynccontextmanager

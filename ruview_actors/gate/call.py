@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from ruview_actors.cache.readings import LinkState, Node
 from ruview_actors.errors import Code, Refusal, quoted
-from ruview_actors.gate.declarations import Operation, Reach
+from ruview_actors.gate.declarations import Operation
 from ruview_actors.gate.services import Services
 from ruview_actors.policy.authority import Denial, Needs
 from ruview_actors.policy.rules import Identity
@@ -54,6 +54,18 @@ class Call(Struct, gc=False):
             return node
         raise self._no_such_node()
 
+    def admitted_node(self, node_id: str) -> Node:
+        """Decide on and audit the named node."""
+        services, operation = self.services, self.operation
+        node = services.cache.nodes.get(node_id)
+        # An unknown node has no server, and its refusal must look like a hidden node's.
+        if node and operation.server_wide:
+            denial = services.authority.deny_server(self.who, operation.needs, node_id)
+        else:
+            denial = services.authority.deny(self.who, operation.needs, node_id)
+        self.enforce(node_id, denial)
+        return node or self.node()
+
     def targets(self) -> list[Node]:
         """What an omitted `node_id` means: the only node or, with `fleet`, several."""
         nodes = self.nodes()
@@ -76,7 +88,7 @@ class Call(Struct, gc=False):
 
     def denial(self, node_id: str | None) -> Denial | None:
         authority, operation = self.services.authority, self.operation
-        if operation.reach is Reach.SERVER and node_id is not None:
+        if operation.server_wide and node_id is not None:
             return authority.deny_server(self.who, operation.needs, node_id)
         return authority.deny(self.who, operation.needs, node_id)
 

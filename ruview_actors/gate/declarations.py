@@ -54,6 +54,7 @@ class Operation:
     needs: tuple[Scope, ...] = attrs.field(init=False)
     is_async: bool = attrs.field(init=False)
     per_node: bool = attrs.field(init=False)
+    server_wide: bool = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:
         if bool(self.scopes) == (self.reach is Reach.CALLER):
@@ -67,6 +68,7 @@ class Operation:
             "needs": expand(self.scopes),
             "is_async": inspect.iscoroutinefunction(self.handler),
             "per_node": self.reach in (Reach.NODE, Reach.SERVER),
+            "server_wide": self.reach is Reach.SERVER,
         }
         for name, value in derived.items():
             object.__setattr__(self, name, value)

@@ -38,96 +38,82 @@ class LongPoll:
 Pending = Callable[[], Awaitable[bytes | LongPoll]]
 
 
+@attrs.frozen
+class Question:
+    """An operation with its arguments checked. Anyone may ask it, any number of times."""
+
+    operation: Operation
+    arguments: Any
+    node_id: str | None  # the id that the `node_id` argument means
+    problem: str | None = None  # with the arguments
+
+
 class Gate:
     def __init__(self, services: Services) -> None:
         self.services = services
         self._rate_limit = RateLimit(services.settings.config.limits.rate)
-        self._node_id = services.settings.layout.node_id
+        self._clock = trio.lowlevel.current_clock().current_time
+
+    def question(self, operation: Operation, raw_arguments: object) -> Question:
+        try:
+            arguments: Any = structure(raw_arguments, operation.arguments)
+        except Invalid as error:
+            return Question(operation, None, None, f"Bad arguments: {error}")
+        spelled = getattr(arguments, "node_id", None)
+        node_id = None if spelled is None else self.services.settings.layout.node_id(spelled)
+        return Question(operation, arguments, node_id)
 
     def run(
         self, operation: Operation, who: Identity, session: Session | None, raw_arguments: object
     ) -> bytes | Pending:
+        return self.answer(self.question(operation, raw_arguments), who, session)
+
+    def answer(self, question: Question, who: Identity, session: Session | None) -> bytes | Pending:
         """The result as JSON or, if the handler must wait, what to await. Raises Refusal."""
-        began = perf_counter()
+        began, operation, arguments = perf_counter(), question.operation, question.arguments
         try:
-            call, arguments = self.prepare(operation, who, session, raw_arguments)
+            call = self.receive(question, who, session)
             if operation.is_async:
                 return partial(self._run_async, call, arguments, began)
-            encoded = self._run_now(call, arguments)
+            if not operation.per_node:
+                self._admit(call)
+                result = operation.handler(call, arguments)
+            elif call.node_id is not None:
+                result = operation.handler(call, call.admitted_node(call.node_id), arguments)
+            else:
+                result = _answer_for_each(call, arguments)
+            encoded = _encode(result)
         except Refusal as refusal:
             self.services.usage.observe(operation.name, refusal.code, began)
             raise
         self.services.usage.observe(operation.name, "ok", began)
         return encoded
 
-    def _run_now(self, call: Call, arguments: Any) -> bytes:
-        operation = call.operation
-        if not operation.per_node:
-            self._admit(call)
-            return _encode(operation.handler(call, arguments))
-        nodes = self._admit_nodes(call)
-        if len(nodes) == 1:
-            return _encode(operation.handler(call, nodes[0], arguments))
-        answers = fitting(operation.handler(call, node, arguments) for node in nodes)
-        return _encode(Fleet(answers, omitted=len(nodes) - len(answers)))
-
-    def read(
-        self, operation: Operation, who: Identity, session: Session | None, raw_arguments: object
-    ) -> bytes:
-        """As `run`, for a resource or a prompt."""
-        if not isinstance(encoded := self.run(operation, who, session, raw_arguments), bytes):
-            raise TypeError(f"{operation.name} is no tool, so its handler cannot wait")
+    def read(self, question: Question, who: Identity, session: Session | None) -> bytes:
+        """As `answer`, for a resource or a prompt."""
+        if not isinstance(encoded := self.answer(question, who, session), bytes):
+            raise TypeError(f"{question.operation.name} is no tool, so its handler cannot wait")
         return encoded
 
     def granted_node_ids(self, operation: Operation, who: Identity) -> list[str]:
         """The nodes of which `who` could ask, for completion."""
-        call = self._count(operation, who, None)
-        denial = call.denial(None)
-        call.record(None, denial, granted="granted: completion")
+        call = self.receive(Question(operation, None, None), who, None)
+        call.record(None, call.denial(None), granted="granted: completion")
         return [node.node_id for node in call.nodes()]
 
-    def prepare(
-        self, operation: Operation, who: Identity, session: Session | None, raw_arguments: object
-    ) -> tuple[Call, Any]:
-        """Count the call against the rate limit and check its arguments."""
-        call = self._count(operation, who, session)
-        try:
-            arguments: Any = structure(raw_arguments, operation.arguments)
-        except Invalid as error:
-            raise Refusal(Code.INVALID_PARAMS, f"Bad arguments: {error}") from None
-        if (spelled := getattr(arguments, "node_id", None)) is not None:
-            call.node_id = self._node_id(spelled)
-        return call, arguments
-
-    def _count(self, operation: Operation, who: Identity, session: Session | None) -> Call:
-        now = trio.current_time()
-        call = Call(self.services, operation, who, session, now, None)
+    def receive(self, question: Question, who: Identity, session: Session | None) -> Call:
+        """Count the call against the rate limit, and refuse bad arguments."""
+        now = self._clock()
+        call = Call(self.services, question.operation, who, session, now, question.node_id)
         if delay := self._rate_limit.delay(who.agent, now):
             call.record(None, _RATE_LIMITED)
             wait_ms = math.ceil(delay * 1000)
             limit = self._rate_limit.calls_per_s
             message = f"Over the limit of {limit:g} calls a second. Retry in {wait_ms} ms."
             raise Refusal(Code.LIMIT_EXCEEDED, message, retry_after_ms=wait_ms)
+        if question.problem:
+            raise Refusal(Code.INVALID_PARAMS, question.problem)
         return call
-
-    def _admit_nodes(self, call: Call) -> list[Node]:
-        """Decide on and audit each node that a per-node operation will speak of."""
-        if (node_id := call.node_id) is not None:
-            node = self.services.cache.nodes.get(node_id)
-            # An unknown node has no server, and its refusal must look like a hidden node's.
-            call.enforce(
-                node_id,
-                call.denial(node_id)
-                if node
-                else self.services.authority.deny(call.who, call.operation.needs, node_id),
-            )
-            return [node or call.node()]
-        if denial := call.denial(None):
-            call.enforce(None, denial)
-        nodes = call.targets()
-        for node in nodes:
-            call.record(node.node_id, None)
-        return nodes
 
     def _admit(self, call: Call) -> None:
         node_id = None if call.operation.reach is Reach.CALLER else call.node_id
@@ -160,13 +146,28 @@ class Gate:
                 return _encode(result.result)
 
     async def _handle(self, call: Call, arguments: Any) -> Any:
-        call.now = trio.current_time()
+        call.now = self._clock()
         self._admit(call)
         try:
             return await call.operation.handler(call, arguments)
         except CallError as error:
             message = f"The part that answers this is restarting or busy ({error}). Try again."
             raise Refusal(Code.STORAGE_UNAVAILABLE, message, retry_after_ms=1000) from None
+
+
+def _answer_for_each(call: Call, arguments: Any) -> object:
+    if denial := call.denial(None):
+        call.enforce(None, denial)
+    nodes, handler = call.targets(), call.operation.handler
+
+    def answer(node: Node) -> object:
+        call.record(node.node_id, None)
+        return handler(call, node, arguments)
+
+    if len(nodes) == 1:
+        return answer(nodes[0])
+    answers = fitting(map(answer, nodes))
+    return Fleet(answers, omitted=len(nodes) - len(answers))
 
 
 def _encode(result: object) -> bytes:

@@ -3,13 +3,14 @@
 import math
 import shlex
 import time
+from functools import lru_cache
 
 from msgspec import Struct
 
 from ruview_actors.audit.actor import Audit
 from ruview_actors.cache.store import Cache
 from ruview_actors.policy.actor import Policy
-from ruview_actors.policy.rules import Identity
+from ruview_actors.policy.rules import Identity, Rules
 from ruview_actors.policy.scopes import BIOMETRIC_SCOPES, Scope, abbreviate
 
 Needs = tuple[Scope, ...]  # unbundled scopes
@@ -46,10 +47,8 @@ class Authority:
             message = f"Everything is denied: {rules.problem}."
             return Denial("policy unavailable", message, temporary=True)
         now = time.time()
-        for scope in needs:
-            if not rules.permits(who.agent, scope, node_id, now):
-                missing = [s for s in needs if not rules.permits(who.agent, s, node_id, now)]
-                return _not_granted(who.agent, missing, node_id)
+        if not rules.grants(who.agent, needs, node_id, now):
+            return _not_granted(rules, who.agent, needs, node_id, now)
         if rules.paused and needs and Scope.AUDIT not in needs:
             return _PAUSED
         if self._audit.failure is not None and not BIOMETRIC_SCOPES.isdisjoint(needs):
@@ -74,7 +73,7 @@ class Authority:
             if node is None or self._cache.ids_by_server[node.server, node.simulator].difference(
                 *filter(None, limits)
             ):
-                denial = _not_granted(who.agent, [scope], None)
+                denial = _lacks(who.agent, (scope,), None)
                 cause = "This data belongs to a whole server, so it needs all of its nodes. "
                 return Denial(f"{denial.reason} for the whole server", cause + denial.message)
         return None
@@ -100,7 +99,14 @@ class Authority:
         return min(cap, self.expiry(agent, needs, node_id) - now)
 
 
-def _not_granted(agent: str, missing: list[Scope], node_id: str | None) -> Denial:
+def _not_granted(rules: Rules, agent: str, needs: Needs, node_id: str | None, now: float) -> Denial:
+    return _lacks(
+        agent, tuple(s for s in needs if not rules.permits(agent, s, node_id, now)), node_id
+    )
+
+
+@lru_cache(maxsize=4096)  # filtering a fleet meets the same denials again and again
+def _lacks(agent: str, missing: Needs, node_id: str | None) -> Denial:
     scopes = " ".join(abbreviate(missing))
     command = f"ruview-actors policy grant {agent} {scopes}"
     if node_id is not None:

@@ -1,6 +1,7 @@
 """Removes what identifies a person or a home: MACs, SSIDs, RF signatures and raw radio data."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -27,22 +28,35 @@ _IDENTIFYING_WORDS = frozenset(
 _KEY_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _OPEN_CLASSES = ("0", "1", "raw", "derived")
 
-# Cheap signs, in lower-cased JSON, of everything that the full walk would remove.
-_SIGNS = b"mac ssid signature matri csi amplitude phase privacy_class wifi: blake3:".split()
-_MAC_SIGN = re.compile(rb"[-:.][0-9a-f]{2}(?:[-:][0-9a-f]{2}[-:]|[0-9a-f]{2}\.)")
+# Everything that the full walk would remove leaves a sign in a result's shape: its JSON in lower
+# case, without digits. Readings change at every call, but shapes hardly ever do.
+_LOWER_CASE = bytes(range(256)).lower()
+_DIGITS = b"0123456789"
+_WORD_SIGNS = re.compile(
+    rb"mac|ssid|signature|matri|csi|amplitude|phase|privacy_class|wifi:|blake:"
+)
+_MAC_SHAPE = re.compile(rb"(?:[:-][a-f]{0,2}){5}|\.[a-f]{0,4}\.")
+_MAC_SIGN = re.compile(rb"[-:.][0-9a-fA-F]{2}(?:[-:][0-9a-fA-F]{2}[-:]|[0-9a-fA-F]{2}\.)")
+_REMEMBERED_SHAPE_BYTES = 8192
+_encode = msgspec.json.Encoder().encode
 
 
 def encode_redacted(result: object) -> bytes:
     """The JSON of a result on its way to an agent."""
-    encoded = msgspec.json.encode(result)
-    lowered = encoded.lower()
-    for sign in _SIGNS:
-        if lowered.find(sign) >= 0:
-            break
-    else:
-        if not _MAC_SIGN.search(lowered):
-            return encoded
-    return msgspec.json.encode(redact(msgspec.json.decode(encoded))[0])
+    encoded = _encode(result)
+    shape = encoded.translate(_LOWER_CASE, _DIGITS)
+    signs = _remembered_signs if len(shape) <= _REMEMBERED_SHAPE_BYTES else _signs
+    has_word, may_have_mac = signs(shape)
+    if has_word or (may_have_mac and _MAC_SIGN.search(encoded)):
+        return _encode(redact(msgspec.json.decode(encoded))[0])
+    return encoded
+
+
+def _signs(shape: bytes) -> tuple[bool, bool]:
+    return bool(_WORD_SIGNS.search(shape)), bool(_MAC_SHAPE.search(shape))
+
+
+_remembered_signs = lru_cache(maxsize=256)(_signs)
 
 
 def redact_text(text: str) -> str:

@@ -28,6 +28,11 @@ class Permit(Struct, frozen=True, gc=False):
     expires: float  # Unix seconds; infinite if never
     max_subscription_s: float
 
+    def covers(self, node_id: str | None, now: float) -> bool:
+        return now < self.expires and (
+            self.nodes is None or node_id is None or node_id in self.nodes
+        )
+
 
 Permits = Mapping[Scope, tuple[Permit, ...]]
 ANONYMOUS_IDENTITY = Identity("anonymous", ANONYMOUS)
@@ -79,12 +84,19 @@ class Rules:
 
     def permits(self, agent: str, scope: Scope, node_id: str | None, now: float) -> list[Permit]:
         """The grants in force for one unbundled scope on this node or, for None, on any."""
-        return [
-            permit
-            for permit in self.agents.get(agent, self.everyone).get(scope, ())
-            if now < permit.expires
-            and (permit.nodes is None or node_id is None or node_id in permit.nodes)
-        ]
+        held = self.agents.get(agent, self.everyone).get(scope, ())
+        return [permit for permit in held if permit.covers(node_id, now)]
+
+    def grants(self, agent: str, scopes: Iterable[Scope], node_id: str | None, now: float) -> bool:
+        """Whether each of these unbundled scopes has a grant in force."""
+        held = self.agents.get(agent, self.everyone)
+        for scope in scopes:
+            for permit in held.get(scope, ()):
+                if permit.covers(node_id, now):
+                    break
+            else:
+                return False
+        return True
 
     def may_see(self, agent: str, node_id: str, now: float) -> bool:
         """Whether the agent may learn that this node exists."""

@@ -10,7 +10,8 @@ from ruview_actors.policy.rules import Identity
 from ruview_actors.protocol import jsonrpc, versions
 from ruview_actors.protocol.core import Core
 from ruview_actors.protocol.exchange import Deferred, Notify, Peer
-from ruview_actors.protocol.jsonrpc import Message, RpcError, text_param
+from ruview_actors.protocol.jsonrpc import RpcError, text_param
+from ruview_actors.protocol.requests import Request
 from ruview_actors.sessions.outlet import Outlet, Stream
 from ruview_actors.sessions.session import Session
 
@@ -56,7 +57,9 @@ class Conversation:
                 answer = self._core.answer_batch(decoded, self._peer(None))
             else:
                 message = decoded
-                answer = self._core.answer(message, self._peer(message))
+                request = self._core.requests.of(message)
+                peer = self._peer(request, is_notification=message.id is UNSET)
+                answer = self._core.answer(message.id, request, peer)
         except RpcError as error:
             if message is None or message.id is not UNSET:
                 self._respond(error.encode(message.id if message else error.request_id))
@@ -67,22 +70,21 @@ class Conversation:
         elif answer:
             self._respond(answer)
 
-    def _peer(self, message: Message | None) -> Peer:
+    def _peer(self, request: Request | None, *, is_notification: bool = False) -> Peer:
         try:
             session = self.session()
         except Refusal as refusal:
             raise RpcError.of(refusal) from None
-        if message and message.id is UNSET:
+        if is_notification:
             return Peer(self._who, session, self._legacy_version)
         if self.in_flight >= MAX_IN_FLIGHT:
             problem = f"Over the limit of {MAX_IN_FLIGHT} unanswered requests"
             raise RpcError.of(Refusal(Code.LIMIT_EXCEEDED, problem))
-        params = (message and message.params) or {}
-        if versions.declares_version(params) or (message and message.method == "server/discover"):
-            version = versions.require_modern(versions.declared_version(params))
-            return Peer(self._who, session, version)
-        if message and message.method == "initialize":
-            self._legacy_version = versions.negotiate(text_param(params, "protocolVersion"))
+        if request and (request.is_modern or request.method == "server/discover"):
+            return Peer(self._who, session, versions.require_modern(request.version_name))
+        if request and request.method == "initialize":
+            requested = text_param(request.params, "protocolVersion")
+            self._legacy_version = versions.negotiate(requested)
         self.attach_outlet()
         return Peer(self._who, session, self._legacy_version)
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import msgspec
 import trio
-from msgspec import UNSET, Raw
+from msgspec import UNSET, Raw, UnsetType
 
 from ruview_actors.errors import Refusal, quoted
 from ruview_actors.gate.gate import Gate
@@ -20,9 +20,10 @@ from ruview_actors.protocol.exchange import (
     Peer,
     Work,
 )
-from ruview_actors.protocol.jsonrpc import Message, Params, RequestId, RpcError
+from ruview_actors.protocol.jsonrpc import Params, RequestId, RpcError
 from ruview_actors.protocol.listings import SERVER_INFO, Listings
 from ruview_actors.protocol.prompts import Prompts
+from ruview_actors.protocol.requests import Request, Requests
 from ruview_actors.protocol.resources import Resources
 from ruview_actors.protocol.tasks import Tasks
 from ruview_actors.protocol.tool_calls import ToolCalls
@@ -33,12 +34,16 @@ logger = logging.getLogger(__name__)
 
 _encode = msgspec.json.encode
 _SERVER_META = b',"_meta":' + _encode({"io.modelcontextprotocol/serverInfo": SERVER_INFO})
-_COMPLETE = b'"resultType":"complete"' + _SERVER_META
+_COMPLETE_START = b'{"jsonrpc":"2.0","id":%b,"result":{"resultType":"complete"' + _SERVER_META
+_COMPLETE, _COMPLETE_WITH_MEMBERS = _COMPLETE_START + b"%b}", _COMPLETE_START + b",%b}"
 
 
 class Core:
     def __init__(self, gate: Gate, catalogue: Catalogue) -> None:
         self.services = gate.services
+        self.requests = Requests()
+        self._sessions = gate.services.sessions
+        self._clock = trio.lowlevel.current_clock().current_time
         listings = Listings(catalogue)
         tasks = Tasks(gate.services.settings.config.limits, gate.services.sessions)
         resources = Resources(gate, catalogue)
@@ -53,7 +58,7 @@ class Core:
         }
         self._legacy_methods: dict[str, Method] = shared | {
             "initialize": listings.initialize,
-            "ping": lambda params, peer: b"{}",
+            "ping": lambda request, peer: b"{}",
             "logging/setLevel": set_log_level,
             "resources/subscribe": watching.subscribe,
             "resources/unsubscribe": watching.unsubscribe,
@@ -66,16 +71,18 @@ class Core:
             "tasks/update": tasks.update,
         }
 
-    def answer(self, message: Message, peer: Peer) -> bytes | Deferred | None:
+    def answer(
+        self, request_id: RequestId | UnsetType, request: Request, peer: Peer
+    ) -> bytes | Deferred | None:
         """None if the message wants no answer. Raises RpcError."""
-        request_id, name, params = message.id, message.method, message.params or {}
+        name = request.method
         if peer.session:
-            peer.session.touch(trio.current_time())
+            peer.session.touch(self._clock())
         else:
-            self.services.sessions.touch_agent(peer.who)
-        if request_id is UNSET or name is UNSET:
+            self._sessions.touch_agent(peer.who)
+        if request_id is UNSET:
             if name == "notifications/cancelled":
-                _cancel_request(params, peer)
+                _cancel_request(request.params, peer)
             return None
         modern = peer.version.modern
         method = (self._modern_methods if modern else self._legacy_methods).get(name)
@@ -86,7 +93,7 @@ class Core:
                 http_status=404 if modern else 200,
             )
         try:
-            outcome = method(params, peer)
+            outcome = method(request, peer)
         except Exception as error:
             raise _as_rpc_error(error, name) from None
         if isinstance(outcome, bytes):
@@ -125,7 +132,7 @@ class Core:
             message = decoded
             if message.method == "initialize":
                 raise RpcError(jsonrpc.INVALID_REQUEST, "initialize cannot be part of a batch")
-            return self.answer(message, peer)
+            return self.answer(message.id, self.requests.of(message), peer)
         except RpcError as error:
             return error.encode(message.id if message else error.request_id)
 
@@ -135,7 +142,7 @@ class Core:
         cancel = cancellers[request_id] = partial(interest.cancel)
 
         async def run(notify: Notify) -> bytes | None:
-            exchange = Exchange(request_id, peer, notify, interest, self.services.sessions.streams)
+            exchange = Exchange(request_id, peer, notify, interest, self._sessions.streams)
             try:
                 response = _response(request_id, await work(exchange), peer.version.modern)
             except Abandoned:
@@ -153,8 +160,8 @@ class Core:
 def _response(request_id: RequestId, result: bytes, modern: bool) -> bytes:
     if not modern or result.startswith(b'{"resultType"'):
         return b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (_encode(request_id), result)
-    members = b"," + result[1:] if len(result) > 2 else b"}"
-    return b'{"jsonrpc":"2.0","id":%b,"result":{%b%b}' % (_encode(request_id), _COMPLETE, members)
+    template = _COMPLETE_WITH_MEMBERS if len(result) > 2 else _COMPLETE
+    return template % (_encode(request_id), result[1:])
 
 
 def _batch(responses: list[bytes]) -> bytes | None:

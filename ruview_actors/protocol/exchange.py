@@ -8,7 +8,8 @@ import trio
 from msgspec import Struct
 
 from ruview_actors.policy.rules import Identity
-from ruview_actors.protocol.jsonrpc import Params, RequestId
+from ruview_actors.protocol.jsonrpc import RequestId
+from ruview_actors.protocol.requests import Request
 from ruview_actors.protocol.versions import Version
 from ruview_actors.sessions.quota import Quota
 from ruview_actors.sessions.session import Session
@@ -58,4 +59,4 @@ class Exchange:
 
 # A method gives its result as a JSON object, or work that will.
 Work = Callable[[Exchange], Awaitable[bytes]]
-Method = Callable[[Params, Peer], bytes | Work]
+Method = Callable[[Request, Peer], bytes | Work]

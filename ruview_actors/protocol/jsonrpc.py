@@ -29,7 +29,7 @@ _REFUSAL_CODES = {
 _UNAVAILABLE = 1503
 
 RequestId = int | str
-Params = dict[str, Any]
+Params = dict[str, Any]  # never changed: requests that repeat them share them
 
 
 class Message(Struct, gc=False):
@@ -38,7 +38,7 @@ class Message(Struct, gc=False):
     jsonrpc: Literal["2.0"]
     id: RequestId | UnsetType = UNSET
     method: str | UnsetType = UNSET
-    params: Params | None = None
+    params: Raw = Raw()
     result: Raw = Raw()
     error: Raw = Raw()
 
@@ -103,43 +103,51 @@ _decode: Any = msgspec.json.Decoder(Message | list[Raw]).decode
 
 def decode(body: bytes) -> Message | list[Raw]:
     """One message, or the members of a batch. Raises RpcError."""
+    # Counting is far quicker than decoding, and can only overestimate.
+    if len(body) > MAX_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MAX_VALUES:
+        message = f"The message is over the limit of {MAX_VALUES} commas and opening brackets"
+        raise malformed(INVALID_REQUEST, message)
     try:
-        if len(body) > 2 * MAX_DEPTH:
-            _check_shape(body)
         decoded: Message | list[Raw] = _decode(body)
     except msgspec.ValidationError as error:
         raise _invalid(body, str(error)[:200]) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise malformed(PARSE_ERROR, f"The message is not UTF-8 JSON: {error}") from None
+        raise _not_json(error) from None
     except RecursionError:
         raise _too_deep() from None
     if isinstance(decoded, list):
         if not 0 < len(decoded) <= MAX_BATCH:
             raise malformed(INVALID_REQUEST, f"A batch holds from 1 to {MAX_BATCH} messages")
-    elif decoded.method is UNSET and not (decoded.result or decoded.error):
-        raise _invalid(body, "it has no method")
+    elif decoded.method is UNSET:
+        if not (decoded.result or decoded.error):
+            raise _invalid(body, "it has no method")
+        decoded.id = UNSET  # we send no requests, so a response needs no more than a 202
     elif type(decoded.id) is str and len(decoded.id) > MAX_ID_CHARS:
         raise malformed(INVALID_REQUEST, f"The id is over the limit of {MAX_ID_CHARS} characters")
     return decoded
 
 
-def _check_shape(body: bytes) -> None:
-    # Counting is far quicker than decoding, and can only overestimate.
-    containers = body.count(b"{") + body.count(b"[")
-    if len(body) > MAX_VALUES and containers + body.count(b",") > MAX_VALUES:
-        message = f"The message is over the limit of {MAX_VALUES} commas and opening brackets"
-        raise malformed(INVALID_REQUEST, message)
-    if containers > MAX_DEPTH:
-        level = [msgspec.json.decode(body)]
-        for _ in range(MAX_DEPTH):
-            level = [
-                item
-                for value in level
-                if isinstance(value, list | dict)
-                for item in (value.values() if isinstance(value, dict) else value)
-            ]
-        if any(isinstance(value, list | dict) for value in level):
+def decode_params(raw: bytes) -> Params:
+    try:
+        params = msgspec.json.decode(raw or b"null", type=Params | None) or {}
+    except msgspec.ValidationError as error:
+        raise malformed(INVALID_REQUEST, f"params must be an object: {error}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise _not_json(error) from None
+    except RecursionError:
+        raise _too_deep() from None
+    if raw.count(b"{") + raw.count(b"[") >= MAX_DEPTH:
+        level: list[Any] = [params]
+        for _ in range(MAX_DEPTH - 1):
+            members = (value.values() if isinstance(value, dict) else value for value in level)
+            level = [item for items in members for item in items if isinstance(item, list | dict)]
+        if level:
             raise _too_deep()
+    return params
+
+
+def _not_json(error: Exception) -> RpcError:
+    return malformed(PARSE_ERROR, f"The message is not UTF-8 JSON: {error}")
 
 
 def _too_deep() -> RpcError:
@@ -158,5 +166,7 @@ def _invalid(body: bytes, problem: str) -> RpcError:
     except (msgspec.ValidationError, UnicodeDecodeError):
         pass
     except msgspec.DecodeError as cause:
-        return malformed(PARSE_ERROR, f"The message is not UTF-8 JSON: {cause}")
+        return _not_json(cause)
+    except RecursionError:
+        return _too_deep()
     return error

@@ -9,7 +9,8 @@ import msgspec
 from ruview_actors import __version__
 from ruview_actors.gate.declarations import Operation, Prompt, Resource, Tool
 from ruview_actors.protocol.exchange import Method, Peer
-from ruview_actors.protocol.jsonrpc import INVALID_PARAMS, Params, RpcError
+from ruview_actors.protocol.jsonrpc import INVALID_PARAMS, RpcError
+from ruview_actors.protocol.requests import Request
 from ruview_actors.protocol.schemas import input_schema, output_schema
 from ruview_actors.protocol.tasks import TASKS_EXTENSION
 from ruview_actors.protocol.versions import MODERN, Version
@@ -49,7 +50,7 @@ class Listings:
             "resources/templates/list": _listing("resourceTemplates", templates, _resource),
         }
 
-    def initialize(self, params: Params, peer: Peer) -> bytes:
+    def initialize(self, request: Request, peer: Peer) -> bytes:
         """The transport has negotiated `peer.version`, since it opens the session."""
         return msgspec.json.encode(
             {
@@ -60,7 +61,7 @@ class Listings:
             }
         )
 
-    def discover(self, params: Params, peer: Peer) -> bytes:
+    def discover(self, request: Request, peer: Peer) -> bytes:
         return msgspec.json.encode(
             {
                 "supportedVersions": [MODERN.name],
@@ -84,8 +85,8 @@ def _listing(
         ]
         return msgspec.json.encode({key: entries, **(_CACHE_HINTS if version.modern else {})})
 
-    def method(params: Params, peer: Peer) -> bytes:
-        if params.get("cursor"):
+    def method(request: Request, peer: Peer) -> bytes:
+        if request.params.get("cursor"):
             raise RpcError(INVALID_PARAMS, "Unknown cursor: this list has only one page")
         return encoded(peer.version)
 

@@ -7,7 +7,8 @@ from ruview_actors.gate.declarations import Operation
 from ruview_actors.gate.gate import Gate
 from ruview_actors.protocol.content import as_text
 from ruview_actors.protocol.exchange import Peer
-from ruview_actors.protocol.jsonrpc import INVALID_PARAMS, Params, RpcError, table_param, text_param
+from ruview_actors.protocol.jsonrpc import INVALID_PARAMS, RpcError, table_param, text_param
+from ruview_actors.protocol.requests import Request
 from ruview_actors.protocol.schemas import input_schema
 from ruview_actors.structuring import suggest
 from ruview_actors.tools.catalogue import Catalogue, spellings
@@ -22,21 +23,25 @@ class Prompts:
         self._completable: dict[str, Operation] = {r.uri: r for r in catalogue.resources}
         self._completable.update(self._prompts)
 
-    def get(self, params: Params, peer: Peer) -> bytes:
-        name = text_param(params, "name")
+    def get(self, request: Request, peer: Peer) -> bytes:
+        name = text_param(request.params, "name")
         if (prompt := self._prompts.get(name)) is None:
             listed = [name for name in self._prompts if "." not in name]
             message = f"There is no prompt {quoted(name)}, {suggest(name, listed)}"
             raise RpcError(INVALID_PARAMS, message)
-        text = self._gate.read(prompt, peer.who, peer.session, table_param(params, "arguments"))
+        question = self._gate.question(prompt, table_param(request.params, "arguments"))
+        text = self._gate.read(question, peer.who, peer.session)
         user_message = b'{"role":"user","content":{"type":"text","text":%b}}' % as_text(text)
         return b'{"description":%b,"messages":[%b]}' % (
             msgspec.json.encode(prompt.title),
             user_message,
         )
 
-    def complete(self, params: Params, peer: Peer) -> bytes:
-        reference, argument = table_param(params, "ref"), table_param(params, "argument")
+    def complete(self, request: Request, peer: Peer) -> bytes:
+        reference, argument = (
+            table_param(request.params, "ref"),
+            table_param(request.params, "argument"),
+        )
         target = text_param(reference, "uri" if "uri" in reference else "name")
         name, typed = text_param(argument, "name"), text_param(argument, "value").strip().lower()
         choices = []

@@ -1,16 +1,18 @@
 """resources/read."""
 
 import re
+from typing import cast
 from urllib.parse import unquote
 
 import msgspec
 
 from ruview_actors.errors import Code, Refusal, quoted
 from ruview_actors.gate.declarations import Resource
-from ruview_actors.gate.gate import Gate
+from ruview_actors.gate.gate import Gate, Question
 from ruview_actors.protocol.content import as_text
 from ruview_actors.protocol.exchange import Peer
-from ruview_actors.protocol.jsonrpc import INVALID_PARAMS, Params, RpcError, text_param
+from ruview_actors.protocol.jsonrpc import INVALID_PARAMS, RpcError, text_param
+from ruview_actors.protocol.requests import Request
 from ruview_actors.protocol.versions import Version
 from ruview_actors.tools.catalogue import Catalogue
 
@@ -25,28 +27,28 @@ class Resources:
         self._gate = gate
         self._by_uri = {resource.uri: resource for resource in catalogue.resources}
 
-    def resolve(self, uri: str, version: Version) -> tuple[Resource, Params]:
-        """The resource that `uri` names, and the arguments that it holds."""
+    def question(self, uri: str, version: Version) -> Question:
+        """The resource that `uri` names, with the arguments that it holds."""
         template, arguments = uri, {}
         if len(uri) <= MAX_URI_CHARS and (match := _NODE_URI.fullmatch(uri)):
             template, arguments = f"{match[1]}{{node_id}}{match[3]}", {"node_id": unquote(match[2])}
         if resource := self._by_uri.get(template):
-            return resource, arguments
+            return self._gate.question(resource, arguments)
         known = ", ".join(self._by_uri)
         raise _not_found(f"There is no resource {quoted(uri)}. There are: {known}", uri, version)
 
-    def read(self, params: Params, peer: Peer) -> bytes:
-        uri = text_param(params, "uri")
-        resource, arguments = self.resolve(uri, peer.version)
+    def read(self, request: Request, peer: Peer) -> bytes:
+        uri = text_param(request.params, "uri")
+        question = request.question = request.question or self.question(uri, peer.version)
         try:
-            encoded = self._gate.read(resource, peer.who, peer.session, arguments)
+            encoded = self._gate.read(question, peer.who, peer.session)
         except Refusal as refusal:
             if refusal.code is Code.UNKNOWN_NODE:
                 raise _not_found(RpcError.of(refusal).message, uri, peer.version) from None
             raise
         return b'{"contents":[{"uri":%b,"mimeType":"%b","text":%b}]%b}' % (
             _encode(uri),
-            resource.mime_type.encode(),
+            cast(Resource, question.operation).mime_type.encode(),
             as_text(encoded),
             b',"ttlMs":0,"cacheScope":"private"' if peer.version.modern else b"",
         )

@@ -11,6 +11,7 @@ from ruview_actors.gate.gate import LongPoll
 from ruview_actors.protocol.content import tool_error, tool_result
 from ruview_actors.protocol.exchange import Exchange, Peer, Work
 from ruview_actors.protocol.jsonrpc import INVALID_PARAMS, Params, RpcError, text_param
+from ruview_actors.protocol.requests import Request
 from ruview_actors.protocol.versions import CAPABILITIES_KEY
 from ruview_actors.sessions.quota import Handles, Quota
 from ruview_actors.sessions.registry import Sessions
@@ -78,8 +79,8 @@ class Tasks:
         await session.start(partial(task.run, self._handles, peer.who.agent))
         return msgspec.json.encode({"resultType": "task", **task.fields()})
 
-    def get(self, params: Params, peer: Peer) -> bytes | Work:
-        task = self._find(params, peer)
+    def get(self, request: Request, peer: Peer) -> bytes | Work:
+        task = self._find(request, peer)
         if task.status != "completed":
             return msgspec.json.encode(task.fields())
 
@@ -94,23 +95,23 @@ class Tasks:
 
         return with_result
 
-    def cancel(self, params: Params, peer: Peer) -> bytes:
-        self._find(params, peer).settle("cancelled")
+    def cancel(self, request: Request, peer: Peer) -> bytes:
+        self._find(request, peer).settle("cancelled")
         return b"{}"
 
-    def update(self, params: Params, peer: Peer) -> bytes:
+    def update(self, request: Request, peer: Peer) -> bytes:
         """Our tasks never ask for input, and the extension says to ignore what was not asked."""
-        self._find(params, peer)
+        self._find(request, peer)
         return b"{}"
 
-    def _find(self, params: Params, peer: Peer) -> _Task:
-        if not declares_tasks(params):
+    def _find(self, request: Request, peer: Peer) -> _Task:
+        if not declares_tasks(request.params):
             raise RpcError(
                 MISSING_CAPABILITY,
                 f"The request must declare the extension {TASKS_EXTENSION}",
                 {"requiredCapabilities": {"extensions": {TASKS_EXTENSION: {}}}},
                 http_status=400,
             )
-        if task := self._handles.find(peer.who.agent, text_param(params, "taskId")):
+        if task := self._handles.find(peer.who.agent, text_param(request.params, "taskId")):
             return task
         raise RpcError(INVALID_PARAMS, "There is no such task, or it has expired")

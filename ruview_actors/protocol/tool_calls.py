@@ -7,10 +7,11 @@ import trio
 
 from ruview_actors.delivery.notifications import notification
 from ruview_actors.errors import Refusal, quoted
-from ruview_actors.gate.gate import Gate, LongPoll, Pending
+from ruview_actors.gate.gate import Gate, LongPoll, Pending, Question
 from ruview_actors.protocol.content import tool_error, tool_result
 from ruview_actors.protocol.exchange import Exchange, Peer, Work
 from ruview_actors.protocol.jsonrpc import INVALID_PARAMS, Params, RpcError, table_param, text_param
+from ruview_actors.protocol.requests import Request
 from ruview_actors.protocol.tasks import Tasks, declares_tasks
 from ruview_actors.structuring import suggest
 from ruview_actors.tools.catalogue import Catalogue, spellings
@@ -25,21 +26,25 @@ class ToolCalls:
         self._tasks = tasks
         self._tools = {name: tool for tool in catalogue.tools for name in spellings(tool)}
 
-    def call(self, params: Params, peer: Peer) -> bytes | Work:
+    def call(self, request: Request, peer: Peer) -> bytes | Work:
+        question = request.question = request.question or self._question(request.params)
+        try:
+            outcome = self._gate.answer(question, peer.who, peer.session)
+        except Refusal as refusal:
+            return tool_error(refusal, peer.version)
+        if isinstance(outcome, bytes):
+            return tool_result(outcome, peer.version)
+        as_task = peer.version.modern and declares_tasks(request.params)
+        token = table_param(request.params, "_meta").get("progressToken")
+        return partial(self._finish, outcome, as_task, token if type(token) in (int, str) else None)
+
+    def _question(self, params: Params) -> Question:
         name = text_param(params, "name")
         if (tool := self._tools.get(name)) is None:
             listed = [name for name in self._tools if "." not in name]
             message = f"There is no tool {quoted(name)}, {suggest(name, listed)}"
             raise RpcError(INVALID_PARAMS, message)
-        try:
-            outcome = self._gate.run(tool, peer.who, peer.session, table_param(params, "arguments"))
-        except Refusal as refusal:
-            return tool_error(refusal, peer.version)
-        if isinstance(outcome, bytes):
-            return tool_result(outcome, peer.version)
-        as_task = peer.version.modern and declares_tasks(params)
-        token = table_param(params, "_meta").get("progressToken")
-        return partial(self._finish, outcome, as_task, token if type(token) in (int, str) else None)
+        return self._gate.question(tool, table_param(params, "arguments"))
 
     async def _finish(
         self, pending: Pending, as_task: bool, progress_token: object, exchange: Exchange

@@ -3,7 +3,7 @@
 import attrs
 
 from ruview_actors.errors import quoted
-from ruview_actors.protocol.jsonrpc import INVALID_PARAMS, Params, RpcError, malformed
+from ruview_actors.protocol.jsonrpc import INVALID_PARAMS, RpcError, malformed
 
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
@@ -38,28 +38,17 @@ def negotiate(requested: str) -> Version:
     return LEGACY.get(requested, NEWEST_LEGACY)
 
 
-def declares_version(params: Params) -> bool:
-    meta = params.get("_meta")
-    return type(meta) is dict and VERSION_KEY in meta
+def incomplete_meta() -> RpcError:
+    return malformed(
+        INVALID_PARAMS,
+        f"In {MODERN.name}, params._meta needs {VERSION_KEY} and {CAPABILITIES_KEY}. "
+        f"The other supported versions are {', '.join(LEGACY)}.",
+    )
 
 
-def declared_version(params: Params) -> str:
-    """What a sessionless request says it speaks."""
-    meta = params.get("_meta")
-    if (
-        type(meta) is not dict
-        or type(name := meta.get(VERSION_KEY)) is not str
-        or type(meta.get(CAPABILITIES_KEY)) is not dict
-    ):
-        raise malformed(
-            INVALID_PARAMS,
-            f"In {MODERN.name}, params._meta needs {VERSION_KEY} and {CAPABILITIES_KEY}. "
-            f"The other supported versions are {', '.join(LEGACY)}.",
-        )
-    return name
-
-
-def require_modern(name: str) -> Version:
+def require_modern(name: str | None) -> Version:
+    if name is None:
+        raise incomplete_meta()
     if name != MODERN.name:
         raise RpcError(
             UNSUPPORTED_VERSION,

@@ -13,7 +13,7 @@ from ruview_actors.delivery.fan_out import Change, Event, Feed, Level
 from ruview_actors.delivery.lease import Ending, Lease, Terms
 from ruview_actors.delivery.notifications import log_message, notification
 from ruview_actors.errors import Code, Refusal
-from ruview_actors.gate.declarations import Reach, Resource
+from ruview_actors.gate.declarations import Resource
 from ruview_actors.gate.following import admit_follower
 from ruview_actors.gate.gate import Gate
 from ruview_actors.gate.services import Services
@@ -21,11 +21,11 @@ from ruview_actors.protocol.exchange import Exchange, Peer, Work
 from ruview_actors.protocol.jsonrpc import (
     INVALID_PARAMS,
     INVALID_REQUEST,
-    Params,
     RpcError,
     table_param,
     text_param,
 )
+from ruview_actors.protocol.requests import Request
 from ruview_actors.protocol.resources import Resources
 
 MAX_LISTENED_URIS = 256
@@ -60,8 +60,8 @@ class Watching:
         self._gate = gate
         self._resources = resources
 
-    def subscribe(self, params: Params, peer: Peer) -> Work:
-        uri, session = text_param(params, "uri"), peer.session
+    def subscribe(self, request: Request, peer: Peer) -> Work:
+        uri, session = text_param(request.params, "uri"), peer.session
         if session is None or (outlet := session.outlet) is None:
             raise RpcError(INVALID_REQUEST, "Subscribing needs a session: send initialize first")
         key, update = ("resource", uri), notification(_UPDATED, {"uri": uri})
@@ -79,21 +79,21 @@ class Watching:
 
         async def start(exchange: Exchange) -> bytes:
             await session.start(partial(watch.run, on_end))
-            self.unsubscribe(params, peer)  # subscribing again renews
+            self.unsubscribe(request, peer)  # subscribing again renews
             if not watch.ending:
                 session.cancellers[key] = watch.end
             return b"{}"
 
         return start
 
-    def unsubscribe(self, params: Params, peer: Peer) -> bytes:
-        key = ("resource", text_param(params, "uri"))
+    def unsubscribe(self, request: Request, peer: Peer) -> bytes:
+        key = ("resource", text_param(request.params, "uri"))
         if peer.session and (end := peer.session.cancellers.pop(key, None)):
             end()
         return b"{}"
 
-    def listen(self, params: Params, peer: Peer) -> Work:
-        uris = table_param(params, "notifications").get("resourceSubscriptions") or []
+    def listen(self, request: Request, peer: Peer) -> Work:
+        uris = table_param(request.params, "notifications").get("resourceSubscriptions") or []
         if type(uris) is not list or not all(type(uri) is str for uri in uris):
             raise RpcError(INVALID_PARAMS, "resourceSubscriptions must be a list of URIs")
         if len(uris) > MAX_LISTENED_URIS:
@@ -149,13 +149,13 @@ class Watching:
         return msgspec.json.encode({"resultType": "complete", **tag})
 
     def _admit(self, uri: str, peer: Peer) -> Terms:
-        resource, arguments = self._resources.resolve(uri, peer.version)
-        call, _ = self._gate.prepare(resource, peer.who, peer.session, arguments)
-        return admit_follower(call, _feed(resource))
+        question = self._resources.question(uri, peer.version)
+        call = self._gate.receive(question, peer.who, peer.session)
+        return admit_follower(call, _feed(question.operation))
 
 
-def set_log_level(params: Params, peer: Peer) -> bytes:
-    if (level := Level.__members__.get(text_param(params, "level"))) is None:
+def set_log_level(request: Request, peer: Peer) -> bytes:
+    if (level := Level.__members__.get(text_param(request.params, "level"))) is None:
         raise RpcError(INVALID_PARAMS, f"params.level is one of: {', '.join(Level.__members__)}")
     if peer.session and peer.session.outlet:
         peer.session.outlet.min_level = level
@@ -168,4 +168,4 @@ def _feed(resource: Resource) -> Feed:
         return _SIGNAL if resource.changed and resource.changed(change.old, change.new) else ()
 
     sources = (Node, Poses, Upstream) if resource.changed else ()
-    return Feed(sources, events, server_wide=resource.reach is Reach.SERVER)
+    return Feed(sources, events, server_wide=resource.server_wide)

@@ -31,7 +31,7 @@ class Home:
         self.env = {
             name: value
             for name, value in os.environ.items()
-            if not name.startswith(("RUVIEW_", "RVAGENT_"))
+            if not name.startswith(("RUVIEW_", "RVAGENT_", "PYTHONDONTWRITEBYTECODE"))
         }
         self.env |= {
             "RUVIEW_HOME": str(path),

@@ -1,21 +1,23 @@
 """Tells connections when their sockets are ready.
 
-A task for each socket would cost a system call and a task switch for each request. Where the
-kernel has a queue of ready sockets, one task waits on that queue and serves them all in a turn.
+A task for each socket would cost a system call and a task switch for each request. On Linux,
+one task waits on the kernel's queue of ready sockets instead, and serves many in a turn.
 """
 
-import selectors
+import select
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import suppress
+from time import perf_counter
 from typing import Protocol
 
 import trio
 
-READ = selectors.EVENT_READ
-WRITE = selectors.EVENT_WRITE
+READ, WRITE = 1, 4  # as EPOLLIN and EPOLLOUT
 # Bounds how long ingest and the other actors wait for their turn.
-_TURN_S = 0.0005
+_TURN_S = 0.001
+_READY_AT_ONCE = 16
 
 OnReady = Callable[[], None]
 
@@ -28,44 +30,47 @@ class Poller(Protocol):
 
 
 def new_poller(nursery: trio.Nursery) -> Poller:
-    return QueuePoller() if hasattr(selectors.DefaultSelector, "fileno") else TaskPoller(nursery)
+    if sys.platform == "linux":
+        return QueuePoller()
+    else:
+        return TaskPoller(nursery)
 
 
-class QueuePoller:
-    """epoll or kqueue."""
+if sys.platform == "linux":
 
-    def __init__(self) -> None:
-        self._selector = selectors.DefaultSelector()
-        self._closed = False
+    class QueuePoller:
+        def __init__(self) -> None:
+            self._queue = select.epoll()
+            self._on_ready: dict[int, OnReady] = {}
 
-    def watch(self, sock: socket.socket, interest: int, on_ready: OnReady) -> None:
-        if not self._closed:
-            if sock.fileno() in self._selector.get_map():
-                self._selector.unregister(sock)
+        def watch(self, sock: socket.socket, interest: int, on_ready: OnReady) -> None:
+            if self._queue.closed:
+                return
+            if self._on_ready.pop(sock.fileno(), None):
+                self._queue.unregister(sock)
             if interest:
-                self._selector.register(sock, interest, on_ready)
+                self._queue.register(sock, interest)
+                self._on_ready[sock.fileno()] = on_ready
 
-    async def run(self) -> None:
-        queue: int = self._selector.fileno()  # type: ignore[attr-defined, unused-ignore]
-        try:
-            while True:
-                if not (ready := self._selector.select(0)):
-                    await trio.lowlevel.wait_readable(queue)
-                    ready = self._selector.select(0)
-                turn_ends = trio.current_time() + _TURN_S
-                for number, (key, _) in enumerate(ready, start=1):
-                    key.data()
-                    if number % 8 == 0 and trio.current_time() > turn_ends:
-                        await trio.lowlevel.checkpoint()
-                        turn_ends = trio.current_time() + _TURN_S
-                await trio.lowlevel.checkpoint()
-        finally:
-            self._closed = True
-            self._selector.close()
+        async def run(self) -> None:
+            with self._queue as queue:
+                while True:
+                    await trio.lowlevel.wait_readable(queue.fileno())
+                    self._take_turn()
+
+        def _take_turn(self) -> None:
+            """The kernel moves a socket that it reports to the back, so all get their share."""
+            turn_ends = perf_counter() + _TURN_S
+            while ready := self._queue.poll(0, _READY_AT_ONCE):
+                for descriptor, _ in ready:
+                    if on_ready := self._on_ready.get(descriptor):
+                        on_ready()
+                if len(ready) < _READY_AT_ONCE or perf_counter() > turn_ends:
+                    return
 
 
 class TaskPoller:
-    """For Windows, which has no such queue that Trio could wait on."""
+    """Works wherever Trio does."""
 
     def __init__(self, nursery: trio.Nursery) -> None:
         self._nursery = nursery

@@ -13,7 +13,8 @@ from ruview_actors.policy.rules import Identity
 from ruview_actors.protocol import jsonrpc, versions
 from ruview_actors.protocol.core import Core
 from ruview_actors.protocol.exchange import Deferred, Peer
-from ruview_actors.protocol.jsonrpc import Message, Params, RpcError, malformed, text_param
+from ruview_actors.protocol.jsonrpc import RequestId, RpcError, malformed, text_param
+from ruview_actors.protocol.requests import Request
 from ruview_actors.sessions.outlet import Outlet
 from ruview_actors.sessions.session import Session
 from ruview_actors.transport.http import responses
@@ -24,8 +25,6 @@ from ruview_actors.transport.http.site import Route, Routes
 
 HEADER_MISMATCH = -32020
 SESSION_NOT_FOUND = -32001
-_NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
-_NAMED_BY |= dict.fromkeys(("tasks/get", "tasks/cancel", "tasks/update"), "taskId")
 
 
 def streamable_routes(core: Core) -> Routes:
@@ -48,21 +47,27 @@ class _Caller:
         self._says_modern = self._version_name not in (None, *versions.LEGACY)
         self._method = headers.get("mcp-method")
         self._name = _decoded(headers.get("mcp-name"))
+        self._modern_peer = Peer(who, None, versions.MODERN)
+        self._session_peer: Peer | None = None
 
     def post(self, body: bytes) -> bytes | Later:
         message, modern = None, self._says_modern
         try:
             if isinstance(decoded := jsonrpc.decode(body), list):
-                peer = Peer(self._who, None, versions.MODERN) if modern else self._legacy_peer()
+                peer = self._modern_peer if modern else self._legacy_peer()
                 answer = self._core.answer_batch(decoded, peer)
             else:
-                message, params = decoded, decoded.params or {}
-                if modern or (modern := versions.declares_version(params)):
-                    answer = self._core.answer(message, self._modern_peer(message, params))
-                elif message.method == "initialize" and message.id is not UNSET:
-                    return self._initialize(message, params)
+                message = decoded
+                request = self._core.requests.of(message)
+                if modern or (modern := request.is_modern):
+                    if message.id is not UNSET:
+                        self._check_modern(request)
+                    peer = self._modern_peer
+                elif request.method == "initialize" and message.id is not UNSET:
+                    return self._initialize(message.id, request)
                 else:
-                    answer = self._core.answer(message, self._legacy_peer())
+                    peer = self._legacy_peer()
+                answer = self._core.answer(message.id, request, peer)
         except RpcError as error:
             request_id = message.id if message else error.request_id
             encoded = error.encode(UNSET if modern and request_id is None else request_id)
@@ -81,19 +86,21 @@ class _Caller:
         self._sessions.close(session)
         return json_ok(b"{}")
 
-    def _modern_peer(self, message: Message, params: Params) -> Peer:
-        if message.id is UNSET or message.method is UNSET:
-            return Peer(self._who, None, versions.MODERN)
-        declared = versions.declared_version(params)
-        if declared != self._version_name:
+    def _check_modern(self, request: Request) -> None:
+        """In the official SDK's order."""
+        if request.version_name is None:
+            raise versions.incomplete_meta()
+        if request.version_name != self._version_name:
             raise _mismatch("MCP-Protocol-Version")
-        if message.method != self._method:
+        if request.method != self._method:
             raise _mismatch("Mcp-Method")
-        if (key := _NAMED_BY.get(message.method)) and params.get(key) != self._name:
+        if request.subject is not None and request.subject != self._name:
             raise _mismatch("Mcp-Name")
-        return Peer(self._who, None, versions.require_modern(declared))
+        versions.require_modern(request.version_name)
 
     def _legacy_peer(self) -> Peer:
+        if (peer := self._session_peer) and peer.session and not peer.session.closed:
+            return peer
         if self._session_id is None:
             version = versions.LEGACY[self._version_name or versions.DEFAULT.name]
             if version.needs_session:
@@ -101,18 +108,19 @@ class _Caller:
                 raise malformed(jsonrpc.INVALID_REQUEST, message)
             return Peer(self._who, None, version)
         if session := self._sessions.find(self._session_id, self._who):
-            return Peer(self._who, session, versions.LEGACY[session.version])
+            self._session_peer = Peer(self._who, session, versions.LEGACY[session.version])
+            return self._session_peer
         message = "The session is unknown or has expired. Send initialize to start another."
         raise RpcError(SESSION_NOT_FOUND, message, http_status=404)
 
-    def _initialize(self, message: Message, params: Params) -> bytes:
-        version = versions.negotiate(text_param(params, "protocolVersion"))
+    def _initialize(self, request_id: RequestId, request: Request) -> bytes:
+        version = versions.negotiate(text_param(request.params, "protocolVersion"))
         try:
             session = self._sessions.open(self._who)
         except Refusal as refusal:
             raise RpcError.of(refusal, http_status=429) from None
         session.version, session.outlet = version.name, Outlet()
-        answer = self._core.answer(message, Peer(self._who, session, version))
+        answer = self._core.answer(request_id, request, Peer(self._who, session, version))
         assert isinstance(answer, bytes)
         return with_headers(json_ok(answer), f"Mcp-Session-Id: {session.key}\r\n".encode())
 
