@@ -102,7 +102,7 @@ def _rvagent(bench: Bench, port: str, era: Era) -> Command:
     return Command([*_NODE, script], environment)
 
 
-_JIT_S = 3.0
+_JIT_S = 8.0  # on one core, V8 keeps getting faster for about this long
 OURS = Ours()
 GO = Peer("Go SDK", _go)
 RUST = Peer("Rust SDK", _rust)

@@ -10,6 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
 
+import attrs
+
 from bench.clients import INITIALIZE, INITIALIZED, Call, Era
 from bench.contenders import OURS, RVAGENT, TYPESCRIPT_1, TYPESCRIPT_2
 from bench.harness import HOUSEHOLD, Bench
@@ -20,24 +22,32 @@ from bench.results import Bars, Row, at_most
 PEERS = (TYPESCRIPT_1, TYPESCRIPT_2, RVAGENT)
 
 
+@attrs.frozen
+class Entry:
+    name: str
+    era: Era
+    command: Command
+    call: Call
+    warmup_s: float
+
+
 def run(bench: Bench) -> Iterator[Row | Bars]:
     trips, starts = defaultdict(list), defaultdict(list)
     with installed(bench.generator, HOUSEHOLD) as installation:
         ours = installation.command("stdio", "--agent", "agent0")
-        field = [(OURS.name, era, ours, HOUSEHOLD.presence_calls()[0]) for era in Era] + [
-            (peer.name, era, peer.command(bench, "stdio", era), peer.call)
+        field = [Entry(OURS.name, era, ours, HOUSEHOLD.presence_calls()[0], 0.3) for era in Era]
+        field += [
+            Entry(peer.name, era, peer.command(bench, "stdio", era), peer.call, peer.warmup_s / 2)
             for peer in PEERS
             for era in peer.eras
         ]
         for _ in bench.rounds:
-            for name, era, command, call in field:
-                trips[f"{name}, {era}"].append(
-                    _round_trip_us(command, era, call, bench.seconds(1.5))
-                )
+            for entry in field:
+                trips[f"{entry.name}, {entry.era}"].append(_round_trip_us(bench, entry))
         for _ in range(bench.count(10)):
-            for name, era, command, _call in field:
-                if era is Era.SESSIONS:
-                    starts[name].append(_first_answer_ms(command))
+            for entry in field:
+                if entry.era is Era.SESSIONS:
+                    starts[entry.name].append(_first_answer_ms(entry.command))
 
     trip = {name: median(times) for name, times in trips.items()}
     start = {name: median(times) for name, times in starts.items()}
@@ -81,13 +91,19 @@ def _first_answer_ms(command: Command) -> float:
         return (time.perf_counter() - began) * 1000
 
 
-def _round_trip_us(command: Command, era: Era, call: Call, seconds: float) -> float:
-    with running(command, piped=True) as process:
+def _round_trip_us(bench: Bench, entry: Entry) -> float:
+    era, call = entry.era, entry.call
+    with running(entry.command, piped=True) as process:
         if era is Era.SESSIONS:
             _checked(process, era, INITIALIZE)
             _send(process, INITIALIZED.encoded(era))
         process.wait_for("a reading", lambda: call.is_answered_by(_exchange(process, era, call)[1]))
-        times, end = [], time.monotonic() + seconds
-        while time.monotonic() < end:
-            times.append(_checked(process, era, call))
-    return median(times[len(times) * 2 // 3 :]) * 1e6  # the rest is warm-up
+
+        def trips(seconds: float) -> list[float]:
+            times, end = [], time.monotonic() + bench.seconds(seconds)
+            while time.monotonic() < end:
+                times.append(_checked(process, era, call))
+            return times
+
+        trips(entry.warmup_s)
+        return median(trips(0.5)) * 1e6
