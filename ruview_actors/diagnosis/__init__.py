@@ -1,0 +1,1 @@
+"""What `doctor` checks. It reads and listens, and changes nothing."""

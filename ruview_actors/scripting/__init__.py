@@ -1,0 +1,1 @@
+"""A sensing server's stream for scripts, with no bridge in between."""
