@@ -4,9 +4,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from ruview_actors.bridge import Bridge, open_bridge
+from ruview_actors.dashboard.routes import dashboard_routes
 from ruview_actors.errors import SetupError
 from ruview_actors.policy.file import read_policy
-from ruview_actors.settings.endpoints import host_and_port
+from ruview_actors.settings.endpoints import host_and_port, local_host
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.transport.http.admission import Admission, is_exposed
 from ruview_actors.transport.http.legacy_sse import LegacySse
@@ -16,8 +17,6 @@ from ruview_actors.transport.http.server import HttpTransport
 from ruview_actors.transport.http.site import Site
 from ruview_actors.transport.http.streamable import streamable_routes
 from supervisors import Child
-
-_REACHED_AS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @asynccontextmanager
@@ -31,15 +30,18 @@ async def open_server(settings: Settings) -> AsyncIterator[tuple[Bridge, str]]:
         port = listener.getsockname()[1]
 
         def transport(bridge: Bridge) -> Child:
-            routes = {**streamable_routes(bridge.core), **monitoring_routes(bridge.gate)}
+            routes = {
+                **streamable_routes(bridge.core),
+                **monitoring_routes(bridge.gate),
+                **dashboard_routes(bridge.gate),
+            }
             if http.legacy_sse:
                 routes.update(LegacySse(bridge.core).routes())
             site = Site(routes, Admission(http, port), bridge.services.policy)
             capacity = connection_capacity(settings.config.limits.connections)
             return HttpTransport(listener, site, capacity, tls).child()
 
-        host = http.host.strip("[]")
-        address = host_and_port(_REACHED_AS.get(host, host), port)
+        address = host_and_port(local_host(http.host), port)
         async with open_bridge(settings, transport=transport, exposed=exposed) as bridge:
             yield bridge, f"{'https' if tls else 'http'}://{address}"
 

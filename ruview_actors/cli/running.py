@@ -15,6 +15,7 @@ import trio
 from ruview_actors.cli.logs import describe, logging_to_stderr
 from ruview_actors.errors import SetupError
 from ruview_actors.settings.resolved import Settings
+from ruview_actors.ungrouping import ungrouped
 from supervisors import SupervisorFailed
 
 logger = logging.getLogger(__name__)
@@ -87,11 +88,10 @@ def run(
 
     with logging_to_stderr(options.log_level, as_json=options.log_format == "json"):
         try:
-            trio.run(until_signal)
-        except* SetupError as group:
-            raise _first(group) from None
-        except* SupervisorFailed as group:
-            logger.critical("giving up: %s", describe(_first(group)))
+            with ungrouped():
+                trio.run(until_signal)
+        except SupervisorFailed as error:
+            logger.critical("giving up: %s", describe(error))
             raise SystemExit(1) from None
 
 
@@ -115,7 +115,3 @@ async def _source(settings: Settings, options: RunOptions) -> AsyncIterator[Sett
         source = open_replay(options.replay, settings) if options.replay else open_demo(settings)
         async with source as settings:
             yield settings
-
-
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

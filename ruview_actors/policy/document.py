@@ -46,6 +46,16 @@ class Grant:
     def __attrs_post_init__(self) -> None:
         self.expiry()
 
+    @staticmethod
+    def reshape(raw: object) -> object:
+        """Empty text usually means "omitted", which here would widen the grant to every node."""
+        if isinstance(raw, dict):
+            return {
+                key: [] if key.strip().lower() == "nodes" and value in ("", "null") else value
+                for key, value in raw.items()
+            }
+        return raw
+
     def expiry(self) -> float | None:
         """Unix seconds."""
         if self.expires is None:

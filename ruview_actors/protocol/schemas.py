@@ -11,6 +11,9 @@ from ruview_actors.gate.declarations import Operation, Waiting
 
 Schema = dict[str, Any]
 
+# Some clients refuse the last two; the others only lengthen the list of tools.
+_LEFT_OUT = ("title", "description", "default", "discriminator", "propertyNames")
+
 
 @cache
 def input_schema(operation: Operation) -> Schema:
@@ -64,7 +67,6 @@ def _field_schema(field: "attrs.Attribute[Any]") -> Schema:
 
 
 def _inlined(schema: Schema, definitions: Schema) -> Schema:
-    """Without what only lengthens the list of tools."""
     if "$ref" in schema:
         schema = definitions[schema["$ref"]]
     kept: Schema = {}
@@ -75,7 +77,7 @@ def _inlined(schema: Schema, definitions: Schema) -> Schema:
             kept[key] = _inlined(value, definitions)
         elif key in ("anyOf", "prefixItems"):
             kept[key] = [_inlined(part, definitions) for part in value]
-        elif key not in ("title", "description", "default", "discriminator") and value != []:
+        elif key not in _LEFT_OUT and value != []:
             kept[key] = value
     if kept.get("type") == "array":
         kept.setdefault("items", {})

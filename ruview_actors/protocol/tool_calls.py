@@ -15,6 +15,7 @@ from ruview_actors.protocol.requests import Request
 from ruview_actors.protocol.tasks import Tasks, declares_tasks
 from ruview_actors.structuring import suggest
 from ruview_actors.tools.catalogue import Catalogue, spellings
+from ruview_actors.ungrouping import ungrouped
 
 PROGRESS_INTERVAL_S = 5
 SHORTEST_TASK_S = 5  # a caller who asks to wait less wants its answer by then
@@ -73,12 +74,9 @@ async def _poll(poll: LongPoll, progress_token: object, exchange: Exchange) -> b
             progress = {"progressToken": progress_token, "progress": waited, "total": poll.seconds}
             exchange.notify(notification("notifications/progress", progress))
 
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(report_progress)
-        try:
-            return await poll.finish(poll.seconds)
-        except Refusal as error:
-            refusal = error  # raised outside, where it is not wrapped in a group
-        finally:
+    with ungrouped():
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(report_progress)
+            result = await poll.finish(poll.seconds)
             nursery.cancel_scope.cancel()
-    raise refusal
+    return result

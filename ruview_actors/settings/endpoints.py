@@ -86,3 +86,9 @@ def split_url(url: str, default_scheme: str) -> SplitResult:
 
 def host_and_port(host: str, port: int | str) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def local_host(bound: str) -> str:
+    """The address at which this machine reaches a server that listens on `bound`."""
+    host = bound.strip("[]")
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)

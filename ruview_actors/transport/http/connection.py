@@ -63,12 +63,12 @@ class Connection:
         "_received",
         "_reserved",
         "_socket",
-        "_streaming",
         "_unserved",
         "closed",
         "deadline",
         "on_close",
         "served",
+        "streaming",
     )
 
     def __init__(self, sock: socket.socket, pool: Pool) -> None:
@@ -81,7 +81,7 @@ class Connection:
         self._backlog = b""
         self._busy: Head | None = None  # of the request that a task is answering
         self._unserved = False  # pipelined requests wait for their turn
-        self._streaming = False
+        self.streaming = False
         self._ending = False
         self._interest = 0
         self.closed = False
@@ -106,8 +106,8 @@ class Connection:
         """Write to this request's event stream, opening it if need be."""
         if self.closed or self._busy is None:
             return
-        if not self._streaming:
-            self._streaming = True
+        if not self.streaming:
+            self.streaming = True
             self.deadline = self._pool.clock + KEEP_ALIVE_S
             data = with_headers(responses.EVENT_STREAM_HEAD, self._busy.extra_headers) + data
         if len(self._backlog) > MAX_BACKLOG_BYTES:
@@ -128,7 +128,8 @@ class Connection:
             self.on_close()
 
     def on_deadline(self) -> None:
-        if self._streaming and not self._ending:
+        if self._busy:
+            # Proxies and clients give up on a response that stays silent for a minute.
             self.deadline = self._pool.clock + KEEP_ALIVE_S
             self.stream(b": keep-alive\n\n")
         elif (self._received or self._head) and not (self._ending or self._backlog):
@@ -193,7 +194,9 @@ class Connection:
                 self.served, self._received = True, data
                 answer = pool.site.respond(head, body)
                 if not isinstance(answer, bytes):
-                    self._busy, self.deadline = head, math.inf
+                    can_stream = "text/event-stream" in head.headers.get("accept", "")
+                    self._busy = head
+                    self.deadline = pool.clock + KEEP_ALIVE_S if can_stream else math.inf
                     pool.nursery.start_soon(self._finish, head, answer)
                     return
                 self._reply(head, answer)
@@ -267,7 +270,7 @@ class Connection:
         if response is None:
             self.stream(b"")
         self._busy = None
-        if response is None or self._streaming:
+        if response is None or self.streaming:
             self._end_with(b"")
         else:
             self._unserved = bool(self._received)

@@ -162,21 +162,14 @@ class _Caller:
 
 
 async def _finish(deferred: Deferred, connection: Connection) -> bytes | None:
-    """Plain JSON, unless a notification comes before the response."""
-    streaming = False
-
-    def notify(message: bytes) -> None:
-        nonlocal streaming
-        streaming = True
-        connection.send_event(message)
-
+    """Plain JSON, unless a notification or a keep-alive comes before the response."""
     # Nothing could carry the answer any more, so waiting for it would only hold the session.
     connection.on_close = deferred.cancel
     if connection.closed:
         deferred.cancel()
-    if (answer := await deferred.run(notify)) is None:
+    if (answer := await deferred.run(connection.send_event)) is None:
         return None
-    if streaming:
+    if connection.streaming:
         connection.send_event(answer)
         return None
     return json_ok(answer)
