@@ -42,7 +42,7 @@ async def open_loopback(play: Play, settings: Settings) -> AsyncIterator[Setting
                 with suppress(ConnectionClosed):
                     await greet(request)
                 nursery.cancel_scope.cancel()
-        except* ProtocolError:
+        except* (ProtocolError, UnicodeError):  # some other local program's garbage
             pass
 
     listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")

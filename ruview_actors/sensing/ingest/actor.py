@@ -28,6 +28,7 @@ class Ingest:
         # Falls not yet published. They outlive the actor, whose mailbox does not.
         self.falls: deque[Observation] = deque(maxlen=2 * _CAPACITY + 2)
         self._cache, self._board, self._scene = cache, board, scene
+        self._has_run = self._has_published = False
 
     def child(self) -> Child:
         return Child(self.node.node_id, self._run, ref=self.ref, shutdown_timeout=0.5)
@@ -35,7 +36,9 @@ class Ingest:
     async def _run(self, context: Context[Observation]) -> None:
         context.started()
         tracker = Tracker(self.node, self._board)
-        await self._take(tracker, self._lost_falls())
+        if self._has_run:
+            await self._take(tracker, self._lost_falls())
+        self._has_run = True
         batches = context.batches()
         while True:
             with trio.move_on_at(tracker.deadline(trio.current_time())) as silence:
@@ -73,11 +76,11 @@ class Ingest:
                 counts["coalesced"] += 1
             if tracker.observe(seen, now):
                 await self._publish(tracker.node, now)
-                if seen.fall and self.falls and self.falls[0] is seen:
-                    self.falls.popleft()
+                if seen.fall and seen in self.falls:
+                    self.falls.remove(seen)
             if seen.skeletons:
                 posed = seen
-        if tracker.node is not self.node or tracker.node.node_id not in self._cache.nodes:
+        if tracker.node is not self.node or (batch and not self._has_published):
             await self._publish(tracker.node, now)
         if posed and posed.skeletons:
             try:
@@ -89,4 +92,4 @@ class Ingest:
     async def _publish(self, node: Node, now: float) -> None:
         self._scene.note(node, now)
         await send_patiently(self._cache.ref, node)
-        self.node = node
+        self.node, self._has_published = node, True

@@ -97,27 +97,27 @@ class Tracker:
             )
         if seen.scan and (fresh_for_s := self._scan.accept(source, at)):
             changes["bfld"] = replace(seen.scan, fresh_for_s=fresh_for_s)
-        lasts_s = MAX_FRESH_S if seen.fall and seen.present is None else MIN_FRESH_S
-        for reading in changes.values():
-            if isinstance(reading, Reading) and reading.fresh_for_s > lasts_s:
-                lasts_s = reading.fresh_for_s
         if seen.rssi is not None:
             changes["signal"] = Signal(
                 at=at, timestamp_ms=seen.timestamp_ms, fresh_for_s=MAX_FRESH_S, rssi=seen.rssi
             )
         if source not in node.sources:
             changes["sources"] = (*node.sources, source)
-        self._note_heard(seen, lasts_s, changes)
+        self._note_heard(seen, changes)
 
-    def _note_heard(self, seen: Observation, lasts_s: float, changes: Changes) -> None:
+    def _note_heard(self, seen: Observation, changes: Changes) -> None:
         """A node is heard for as long as any of its readings is fresh."""
         heard, mean_s = self.node.heard, self.node.interval_s
-        if heard is None:
-            changes["heard"] = _reading(seen, lasts_s)
-        elif (interval_s := seen.at - heard.at) >= 0:
-            changes["heard"] = _reading(seen, max(lasts_s, heard.fresh_for_s - interval_s))
-            if 0 < interval_s <= MAX_FRESH_S:
-                changes["interval_s"] = 0.9 * mean_s + 0.1 * interval_s if mean_s else interval_s
+        interval_s = seen.at - heard.at if heard else 0
+        if interval_s < 0:
+            return
+        lasts_s = MAX_FRESH_S if seen.fall and seen.present is None else MIN_FRESH_S
+        for name in ("presence", "breathing", "heart_rate", "bfld"):
+            if reading := changes.get(name) or getattr(self.node, name):
+                lasts_s = max(lasts_s, reading.fresh_for_s - (seen.at - reading.at))
+        changes["heard"] = _reading(seen, lasts_s)
+        if 0 < interval_s <= MAX_FRESH_S:
+            changes["interval_s"] = 0.9 * mean_s + 0.1 * interval_s if mean_s else interval_s
 
     def _presence_of(self, seen: Observation, present: bool, fresh_for_s: float) -> Presence:
         n_persons, listing = seen.n_persons, self.node.listing

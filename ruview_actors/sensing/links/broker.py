@@ -22,6 +22,7 @@ from ruview_actors.times import now_ms
 from supervisors import Context
 
 _QUIET_S = 2.0  # a live server publishes at least once a second
+_VERDICT_LASTS_S = 1.0
 _UNWELCOME_S = 300
 
 
@@ -36,7 +37,8 @@ class BrokerLink:
     ) -> None:
         self._broker, self._router, self._witness = broker, router, witness
         self._thresholds, self._counts = thresholds, cache.counts
-        self._live_client, self._live_at = "", -math.inf
+        self._live: dict[str, tuple[str, float]] = {}  # node -> its client id, and when
+        self._consulted_at = -math.inf
         self._unwelcome = False
         upstream = Upstream(
             kind="broker",
@@ -101,9 +103,13 @@ class BrokerLink:
                 await self._router.deliver(self._broker.server, wanted)
 
     async def _consult(self, witness: Witness, topic: EntityTopic, now: float) -> None:
-        if topic.client != self._live_client or now - self._live_at > _QUIET_S:
-            await witness.consult()
-        self._live_client, self._live_at = topic.client, now
+        client, at = self._live.get(topic.node, (None, -math.inf))
+        woke = client != topic.client or now - at > _QUIET_S
+        # One verdict serves all the nodes that wake together.
+        if woke and now - self._consulted_at > _VERDICT_LASTS_S:
+            await witness.consult(topic.node)
+            now = self._consulted_at = trio.current_time()
+        self._live[topic.node] = topic.client, now
 
 
 def _beyond_stream(seen: Observation) -> Observation | None:

@@ -139,6 +139,17 @@ async def open_mqtt(broker: Broker, filters: Sequence[str]) -> AsyncIterator[Con
         close()
 
 
+class _TlsSocket(ssl.SSLSocket):
+    """Paho drops its socket unclosed when the handshake fails."""
+
+    def do_handshake(self, block: bool = False) -> None:
+        try:
+            super().do_handshake(block)
+        except OSError:
+            self.close()
+            raise
+
+
 def _connect(broker: Broker) -> "Client":
     from paho.mqtt.client import Client
     from paho.mqtt.enums import CallbackAPIVersion
@@ -152,7 +163,9 @@ def _connect(broker: Broker) -> "Client":
         client.username_pw_set(broker.username, broker.password)
     try:
         if broker.tls:
-            client.tls_set_context(ssl.create_default_context(cafile=broker.ca_file))
+            context = ssl.create_default_context(cafile=broker.ca_file)
+            context.sslsocket_class = _TlsSocket
+            client.tls_set_context(context)
     except OSError:
         raise LinkError("ca_file cannot be read as PEM certificates") from None
     try:

@@ -72,7 +72,8 @@ class ServerLink:
             except Malformed:
                 counts["malformed"] += 1
                 continue
-            witness.testify(stream.simulating)
+            if news or stream.simulating:  # an offline repeat may be the simulator's
+                witness.testify(stream.simulating)
             for seen in news:
                 if not seen.free_id:
                     witness.nodes.add(seen.node)

@@ -76,6 +76,7 @@ async def open_messages(url: str, token: str | None) -> AsyncIterator[Messages]:
     deadline = trio.current_time() + CONNECT_S
     socket, stream = await _connect(url, deadline)
     headers = [(b"Authorization", f"Bearer {token}".encode())] if token else []
+    messages = None
     try:
         async with trio.open_nursery() as nursery:
             with trio.move_on_at(deadline) as handshake:
@@ -102,7 +103,9 @@ async def open_messages(url: str, token: str | None) -> AsyncIterator[Messages]:
             raise
         if isinstance(errors[0], ConnectionRejected):
             raise refused(errors[0].status_code) from None
-        if isinstance(errors[0], ProtocolError):
+        # A bad handshake comes out of wsproto and h11 as errors of many types.
+        garbled = Exception if messages is None else ProtocolError
+        if isinstance(errors[0], garbled) and not isinstance(errors[0], LinkError):
             raise LinkError("the peer does not speak WebSocket") from None
         raise errors[0] from errors[0].__cause__
     finally:

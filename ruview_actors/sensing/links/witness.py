@@ -2,7 +2,8 @@
 
 import trio
 
-_VERDICT_S = 1.0
+_VERDICT_S = 2.0
+_HEAD_START_S = 0.05
 
 
 class Witness:
@@ -29,9 +30,12 @@ class Witness:
         with trio.move_on_after(seconds):
             await self._wanted.wait()
 
-    async def consult(self) -> None:
-        """MQTT has come to life, perhaps from a server that restarted into its simulator."""
-        if not self._settled:
+    async def consult(self, node: str) -> None:
+        """A node has come to life on MQTT, perhaps because the simulator has just started."""
+        if self._settled:
+            if not self.simulating and node not in self.nodes:
+                await trio.sleep(_HEAD_START_S)  # the frame that says so may be on its way
+        else:
             self._wanted.set()
             with trio.move_on_after(_VERDICT_S):
                 await self._verdict.wait()
