@@ -39,7 +39,7 @@ async def open_server(settings: Settings) -> AsyncIterator[tuple[Bridge, str]]:
                 routes.update(LegacySse(bridge.core).routes())
             site = Site(routes, Admission(http, port), bridge.services.policy)
             capacity = connection_capacity(settings.config.limits.connections)
-            return HttpTransport(listener, site, capacity, tls).child()
+            return HttpTransport(listener, site, capacity, tls, bridge.started).child()
 
         address = host_and_port(local_host(http.host), port)
         async with open_bridge(settings, transport=transport, exposed=exposed) as bridge:

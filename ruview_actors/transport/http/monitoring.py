@@ -82,7 +82,7 @@ def _gauge(name: str, help: str, value: float) -> _Family:
     return _Family("gauge", name, help, None, {"": value})
 
 
-@attrs.frozen
+@attrs.frozen(eq=False)  # a registry hashes its collectors
 class _Figures:
     """A copy made on the loop, for a thread to format."""
 

@@ -1,0 +1,1 @@
+"""The page at `/`: static files, and one operation that is not a tool."""
