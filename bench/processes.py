@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import shutil
 import socket
 import statistics
 import subprocess
@@ -127,6 +128,12 @@ def running(command: Command, *, piped: bool = False) -> Iterator[Process]:
                     psutil.Process(process.pid).terminate()
                     popen.wait(20)
             popen.kill()
+
+
+def find_program(name: str) -> str:
+    if path := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin"):
+        return path
+    raise RuntimeError(f"this scenario needs `{name}`, which is not installed")
 
 
 def free_port() -> int:

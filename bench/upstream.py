@@ -7,7 +7,7 @@ from typing import Any
 import attrs
 
 from bench import frames
-from bench.clients import Call, Change, fields, tool
+from bench.clients import Call, Change, compact, fields, tool
 from bench.load import Generator
 
 
@@ -44,6 +44,14 @@ class Fleet:
             )
             for node_id, number in self.ids.items()
         ]
+
+    def rooms(self, nodes_each: int) -> str:
+        """TOML that puts the nodes in rooms."""
+        ids = [*self.ids]
+        return "\n".join(
+            f"[rooms.room{first}]\nnodes = {compact(ids[first : first + nodes_each])}"
+            for first in range(0, len(ids), nodes_each)
+        )
 
     def streams(self) -> list[dict[str, Any]]:
         senders = [*self.numbers] * max(1, 12 // self.nodes)  # so that a lone node's frames vary

@@ -2,12 +2,14 @@
 
 From spawn to exit, with cached bytecode. Every command that `--help` lists is timed printing its
 own help, which is its start-up. The common ones are also timed doing their work, beside a running
-server.
+server that shares their core. With `--agent`, `call` starts a bridge of its own.
 """
 
 import re
 import sys
 from collections.abc import Iterator
+
+import attrs
 
 from bench.harness import Bench
 from bench.processes import Command
@@ -17,13 +19,22 @@ AT_WORK = (
     ("policy", "show"),
     ("policy", "grant", "agent1", "vitals"),
     ("token", "list"),
+    ("connect", "claude-code"),
+    ("call", "presence.now", "node_id=1"),
+    ("call", "presence.now", "node_id=1", "--agent", "agent0"),
+    ("wait", "present", "--node", "1", "--timeout", "10"),
 )
 
 
 def run(bench: Bench) -> Iterator[Row]:
     runs = bench.count(5)
     with bench.serving() as server:
-        command = server.installation.command
+        remote = {
+            "RUVIEW_MCP_URL": f"http://127.0.0.1:{server.port}/mcp",
+            "RUVIEW_MCP_TOKEN": server.client.token,
+        }
+        environment = {**server.installation.environment, **remote}
+        command = attrs.evolve(server.installation, environment=environment).command
         listing = command("--help").timed()[1].partition("Commands:")[2]
         if not (names := re.findall(r"^  (\S+)", listing, re.MULTILINE)):
             raise RuntimeError("`--help` lists no commands")

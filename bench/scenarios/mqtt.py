@@ -5,8 +5,6 @@ is timed until its last message shows in an answer; the Python publisher and the
 core and may be what limits it. BFLD reads are measured like the other reads.
 """
 
-import os
-import shutil
 import socket
 import tempfile
 import threading
@@ -23,7 +21,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 
 from bench.clients import Call, compact, fields, tool
 from bench.harness import Bench
-from bench.processes import GENERATOR_CORE, Command, free_port, running
+from bench.processes import GENERATOR_CORE, Command, find_program, free_port, running
 from bench.product import Server
 from bench.reads import measure_reads, resource
 from bench.results import Row, figure
@@ -166,9 +164,7 @@ def _connected(port: int) -> Iterator[Publisher]:
 
 @contextmanager
 def _broker() -> Iterator[int]:
-    if not (program := shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")):
-        raise RuntimeError("this scenario needs `mosquitto`, which is not installed")
-    port = free_port()
+    program, port = find_program("mosquitto"), free_port()
     with tempfile.TemporaryDirectory() as directory:
         config = Path(directory, "mosquitto.conf")
         config.write_text(

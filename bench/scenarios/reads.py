@@ -13,12 +13,9 @@ from bench.results import Row
 from bench.upstream import Fleet
 
 FLEET = Fleet(nodes=16)
-ROOMS = "\n".join(
-    f'[rooms.room{room}]\nnodes = ["{2 * room - 1}", "{2 * room}"]' for room in range(1, 9)
-)
 
 
 def run(bench: Bench) -> Iterator[Row]:
     others = {name: calls for name, calls in reads(FLEET).items() if name != "presence.now"}
-    with bench.serving(FLEET, config=ROOMS) as server:
+    with bench.serving(FLEET, config=FLEET.rooms(2)) as server:
         yield from measure_reads(bench, server, others)
