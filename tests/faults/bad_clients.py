@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tests.transport.wire import Wire, call, chunks, head, message, post
 
 MIB = 1 << 20
+UNREAD_ANSWERS = 1000  # 20 MB, more than the kernel's buffers hold
 _FILLER = "x" * (MIB - 1000)
 
 
@@ -60,8 +61,7 @@ def slow_chunks(port, **auth):
 
 
 def never_reading(port, **auth):
-    """Asks for more than the kernel's buffers hold."""
-    return Wire(port, window=2048).send(post(message("tools/list"), **auth) * 300)
+    return Wire(port, window=2048).send(post(message("tools/list"), **auth) * UNREAD_ANSWERS)
 
 
 def waiting(port, **auth):

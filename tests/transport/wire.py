@@ -91,6 +91,16 @@ class Wire:
     def ask(self, data):
         return self.send(data).response()
 
+    def has_input(self):
+        """Whether data or the end has come."""
+        self.socket.setblocking(False)
+        try:
+            return bool(self.file.peek(1)) or not self.socket.recv(1, socket.MSG_PEEK)
+        except BlockingIOError:
+            return False
+        finally:
+            self.socket.settimeout(TIMEOUT_S)
+
     def rest(self):
         """All that comes until the server closes."""
         return self.file.read()
