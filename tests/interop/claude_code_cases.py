@@ -70,12 +70,12 @@ class Claude:
         wait_for(lambda: "Claude Code" in screen(), 120)
 
         def asked():
-            if not model.messages:
-                self._run(*tmux, "send-keys", "go")
-                self._run(*tmux, "send-keys", "Enter")
-            return model.messages
+            """Keys typed while it is still starting are lost."""
+            self._run(*tmux, "send-keys", "go")
+            self._run(*tmux, "send-keys", "Enter")
+            return model.asked.wait(5)
 
-        wait_for(lambda: threading.Event().wait(3) or asked(), 120)
+        wait_for(asked, 120)
         return screen
 
     def _think_with(self, model):
@@ -116,6 +116,7 @@ def test_the_model_gets_a_reading_a_fall_and_an_error(claude, household, transpo
         return tool_name("subscription.next"), {"subscription_id": handle}
 
     model = MockModel(
+        step("events.list", kind="fall", wait_s=2),  # gives a new `stdio` time to hear the node
         step("presence.now", node_id=node_id, max_age_ms=60_000),
         step(
             "primitives.subscribe", node_id=node_id, primitive="fall_risk_elevated", duration_s=600
@@ -125,7 +126,7 @@ def test_the_model_gets_a_reading_a_fall_and_an_error(claude, household, transpo
     )
     claude.connect(household.home("claude"), transport)
     claude.ask(model)
-    reading, _, page, error = model.answers()
+    _, reading, _, page, error = model.answers()
     assert reading["present"]
     assert "fall" in [event["type"] for event in page["events"]]
     assert error["error"] == "UNKNOWN_NODE"
@@ -151,9 +152,7 @@ def test_a_fall_wakes_an_idle_session_through_a_task(claude, household, transpor
     screen = claude.chat(model)
 
     wait_for(lambda: model.results() and "Done." in screen(), 120)
-    print(text_of(model.results()[0]))
-    assert "task" in text_of(model.results()[0]).lower()
+    assert "server-side task" in text_of(model.results()[0])
     assert "event_id" not in json.dumps(model.messages)
     household.fall(node_id)
     wait_for(lambda: "event_id" in json.dumps(model.messages), 120)
-    print(model.messages[-1])

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import threading
 
 
 class MockModel:
@@ -10,6 +11,7 @@ class MockModel:
         self._steps = steps
         self._ids = itertools.count()
         self.messages = []  # of the latest turn
+        self.asked = threading.Event()
 
     def results(self):
         blocks = [b for m in self.messages if isinstance(m["content"], list) for b in m["content"]]
@@ -23,6 +25,7 @@ class MockModel:
         delta = {"type": "text_delta", "text": "Done."}
         if request.get("tools") and "count_tokens" not in path:  # not a request for a title
             self.messages = request["messages"]
+            self.asked.set()
             if (done := len(self.results())) < len(self._steps):
                 tool, arguments = self._steps[done](self.answers())
                 name, reason = f"mcp__ruview__{tool}", "tool_use"
