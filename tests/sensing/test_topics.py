@@ -36,6 +36,21 @@ async def test_mqtt_alone_gives_presence_and_rates_but_no_skeleton_count(tmp_pat
         assert (rig.fresh().n_persons, rig.node().heart_rate.reason) == (0, "nobody_present")
 
 
+async def test_a_verdict_that_flaps_between_nodes_is_nobodys(tmp_path, autojump_clock):
+    async def copied(seconds, *words):
+        for _ in range(seconds):
+            for word in words:
+                for node in (1, 2):
+                    await rig.publish(entity_topic("presence", node), word)
+            await report(rig, 1, presence=None)
+
+    async with open_fed(tmp_path) as rig:
+        await copied(8, "ON", "OFF")
+        assert (rig.fresh("1"), rig.fresh("2")) == (None, None)
+        await copied(5, "ON")
+        assert (rig.fresh("1").present, rig.fresh("2").present) == (True, True)
+
+
 async def test_a_frozen_ts_is_never_fresh(tmp_path, autojump_clock):
     async with open_fed(tmp_path) as rig:
         await report(rig, 5, unix_s=1000)

@@ -5,10 +5,13 @@ The server republishes its last frame for ever, and bare ON and OFF carry no tim
 - Only a live message whose `ts` has moved shows that the server has new data.
 - Presence is dated by that proof. A retained one counts once its device gives such proof.
 - A device with nothing but retained messages is a leftover, and is no node.
+- The earlier generation copies the last sender's verdict to every node, so it flaps while nodes
+  disagree. It is then nobody's own, and neither it nor the rates are passed on.
 
 `person_count` is left unread, because it is the number of skeletons.
 """
 
+import math
 import re
 from collections import OrderedDict
 
@@ -40,6 +43,7 @@ _TIMED = {*_RATES, "person_count", "motion_level", "motion_energy", "presence_sc
 _SLUGS = {*_TIMED, *PRIMITIVE_SPELLINGS, "presence", "fall"}
 _LATER_CLIENT_ID = re.compile(r"wifi-densepose-[0-9a-f]{8}")
 _SAME_CLOCK_S = 5
+_FLAPS, _FLAPS_WITHIN_S = 4, 3.0
 
 
 class _Proof(Struct, frozen=True, gc=False):
@@ -59,6 +63,8 @@ class _Device(Struct, gc=False):
     moving: bool | None = None
     confidence: float | None = None
     reported_at: float | None = None
+    changed_at: tuple[float, ...] = ()  # the last few times that `present` did
+    flapping_until: float = -math.inf
     stamps: dict[str, float | None] = msgspec.field(default_factory=dict)
     entity_ids: dict[str, str] = msgspec.field(default_factory=dict)
 
@@ -94,6 +100,8 @@ class Entities:
                 device.present = state.on
             return None
         self._read_live(topic, state, device, seen)
+        if now < device.flapping_until:
+            seen.present = seen.breathing = seen.heart_rate = None
         if self._current.get(topic.node) is not device:
             self._current[topic.node] = device
             seen.device = Device(device.available, dict(device.entity_ids))
@@ -142,6 +150,7 @@ class Entities:
             device.present = state.on
             proof = self._proof
             if changed:  # which a repeat cannot do
+                self._note_change(device, seen.at)
                 _set_presence(seen, device)
             elif proof and proof.client == topic.client and proof.at != device.reported_at:
                 device.reported_at = seen.at = proof.at
@@ -152,6 +161,12 @@ class Entities:
             seen.timestamp_ms = proof.timestamp_ms
             _read_figure(slug, state, device, seen)
             _set_presence(seen, device)
+
+    def _note_change(self, device: _Device, now: float) -> None:
+        changes = device.changed_at = (*device.changed_at, now)[-_FLAPS:]
+        flapping = len(changes) == _FLAPS and now - changes[0] <= _FLAPS_WITHIN_S
+        if flapping and not device.is_later and len(self._current) > 1:
+            device.flapping_until = now + _FLAPS_WITHIN_S
 
     def _prove(
         self, topic: EntityTopic, unix_s: float, previous_s: float | None, seen: Observation
@@ -182,7 +197,6 @@ def _read_figure(slug: str, state: State, device: _Device, seen: Observation) ->
     elif slug == "presence_score":
         device.confidence = fraction(state.score_pct / 100) if state.score_pct else None
     elif slug == "motion_level" and state.level_pct is not None:
-        device.is_later |= bool(device.present) and state.level_pct < 100
         device.moving = state.level_pct > 0
 
 

@@ -12,34 +12,34 @@ sender's presence and rates where they look room-wide. So:
 from collections import Counter
 
 from ruview_actors.cache.readings import Source
-from ruview_actors.sensing.observations import SIMULATOR, Estimate, Observation, Skeletons
+from ruview_actors.sensing.observations import SIMULATOR, Observation, Skeletons
 from ruview_actors.sensing.wire.bfld import Scans
 from ruview_actors.sensing.wire.frames import (
     BareFall,
-    Classification,
     EdgeVitals,
     Frame,
     FusedVitals,
     NodeFeatures,
-    NodeInfo,
-    NodeVitals,
     PoseData,
     SensingUpdate,
 )
 from ruview_actors.sensing.wire.values import (
-    MAX_BREATHING_BPM,
-    MAX_HEART_BPM,
-    WITHHELD,
-    estimate,
     fraction,
     is_private,
     signal_strength,
     source_label,
 )
+from ruview_actors.sensing.wire.verdicts import (
+    LIVE_MS,
+    last_sent_edge,
+    own_count,
+    read_edge,
+    read_radar,
+    set_csi,
+    set_rates,
+    set_verdict,
+)
 
-_MOTION = {"absent": False, "present_still": False, "present_moving": True, "active": True}
-# The server says `offline` after this long without a packet.
-_LIVE_MS = 5000
 _NEVER_MS = 2**40
 
 
@@ -68,9 +68,9 @@ class Stream:
         if isinstance(frame, EdgeVitals | FusedVitals):
             self._sender = str(frame.node_id)
             if isinstance(frame, FusedVitals):
-                return [_radar(frame, now, wall_ms)]
+                return [read_radar(frame, now, wall_ms)]
             self._edge_sender = frame.node_id
-            return [_edge(frame, now, wall_ms)]
+            return [read_edge(frame, now, wall_ms)]
         if isinstance(frame, PoseData):
             return self._read_poses(frame, now, wall_ms)
         if isinstance(frame, BareFall):
@@ -94,9 +94,9 @@ class Stream:
             self._counts["offline"] += 1
             return None
         if joining and timestamp is not None:
-            # It may be a repeat of what we missed. More than _LIVE_MS is the clocks differing.
+            # It may be a repeat of what we missed. More than LIVE_MS is the clocks differing.
             age_ms = wall_ms - timestamp * 1000
-            return int(age_ms) if 0 < age_ms <= _LIVE_MS + 1000 else 0
+            return int(age_ms) if 0 < age_ms <= LIVE_MS + 1000 else 0
         return 0
 
     def _read_update(self, frame: SensingUpdate, now: float, wall_ms: int) -> list[Observation]:
@@ -116,8 +116,8 @@ class Stream:
         elif self.simulating or (len(frame.nodes) == 1 and edge_sender is None):
             node = SIMULATOR if self.simulating else str(frame.nodes[0].node_id)
             news = [Observation(node=node, at=now, timestamp_ms=wall_ms, source=Source.CSI)]
-            _set_verdict(news[0], frame.classification, frame.estimated_persons)
-            _set_rates(news[0], frame)
+            set_verdict(news[0], frame.classification, frame.estimated_persons)
+            set_rates(news[0], frame)
             news[0].confidence = fraction(frame.classification.confidence)
             news[0].rssi = signal_strength(frame.nodes[0].rssi_dbm) if frame.nodes else None
         else:  # nothing says whose verdict this is
@@ -152,7 +152,7 @@ class Stream:
             number, age_ms = entry.node_id, max(entry.last_seen_ms, 0)
             previous_ms, self._ages[number] = self._ages.get(number), age_ms
             # An age that grew, or that stands at "never", means no packet since the last frame.
-            unchanged = previous_ms is not None and (age_ms > previous_ms or age_ms > _LIVE_MS)
+            unchanged = previous_ms is not None and (age_ms > previous_ms or age_ms > LIVE_MS)
             if unchanged and number != sender:
                 continue
             seen = Observation(node=str(number), at=now, timestamp_ms=wall_ms)
@@ -165,13 +165,13 @@ class Stream:
             info = infos.get(number)
             # Two packets in one millisecond leave the top level without a certain owner.
             owns_top = edge_sender is None and senders == [number]
-            if not _last_sent_edge(entry, info):
-                _set_csi(seen, frame, entry, info, owns_top)
+            if not last_sent_edge(entry, info):
+                set_csi(seen, frame, entry, info, owns_top)
             elif owns_top and frame.room_inference is None:
                 # We joined after the edge_vitals that this update copies.
                 seen.source = Source.EDGE
-                _set_verdict(seen, frame.classification, _own_count(frame, entry))
-                _set_rates(seen, frame, confident=False)
+                set_verdict(seen, frame.classification, own_count(frame, entry))
+                set_rates(seen, frame, confident=False)
         return news
 
     def _read_poses(self, frame: PoseData, now: float, wall_ms: int) -> list[Observation]:
@@ -191,99 +191,3 @@ class Stream:
         )
         at, timestamp_ms = now - age_ms / 1000, wall_ms - age_ms
         return [Observation(node=node, at=at, timestamp_ms=timestamp_ms, skeletons=skeletons)]
-
-
-def _last_sent_edge(entry: NodeFeatures, info: NodeInfo | None) -> bool:
-    """For an edge packet the server copies one figure, the motion energy, into three features."""
-    features = entry.features
-    return (
-        features is not None
-        and features.variance is not None
-        and features.variance == features.motion_band_power == features.spectral_power
-        and not (info and info.subcarrier_count and entry.last_seen_ms == 0)
-    )
-
-
-def _own_count(frame: SensingUpdate, own: NodeFeatures) -> int | None:
-    """The head count is pooled, so it is a node's own only if no other can have added to it."""
-    if (frame.estimated_persons or 0) > 1:
-        for entry in frame.node_features or ():
-            live = entry is not own and entry.last_seen_ms <= 2 * _LIVE_MS
-            if live and (entry.classification.presence or _last_sent_edge(entry, None)):
-                return None
-    return frame.estimated_persons
-
-
-def _set_csi(
-    seen: Observation,
-    frame: SensingUpdate,
-    entry: NodeFeatures,
-    info: NodeInfo | None,
-    owns_top: bool,
-) -> None:
-    seen.source = Source.CSI
-    _set_verdict(seen, entry.classification, _own_count(frame, entry))
-    # The confidence in `entry` is a person-count score.
-    if info and info.node_inference:
-        seen.confidence = fraction(info.node_inference.confidence)
-    elif owns_top and frame.room_inference is None:
-        seen.confidence = fraction(frame.classification.confidence)
-    if owns_top:
-        _set_rates(seen, frame)
-
-
-def _set_verdict(seen: Observation, verdict: Classification, n_persons: int | None) -> None:
-    seen.present = verdict.presence
-    seen.motion = _MOTION.get(verdict.motion_level)
-    seen.n_persons = n_persons or None
-
-
-def _set_rates(seen: Observation, frame: SensingUpdate, *, confident: bool = True) -> None:
-    """Confidences beside a copy of edge rates are a constant, so they are left out."""
-    if (signs := frame.vital_signs) is None:
-        seen.breathing = seen.heart_rate = WITHHELD
-        return
-    seen.breathing = estimate(
-        signs.breathing_rate_bpm,
-        MAX_BREATHING_BPM,
-        signs.breathing_confidence if confident else None,
-    )
-    seen.heart_rate = estimate(
-        signs.heart_rate_bpm, MAX_HEART_BPM, signs.heartbeat_confidence if confident else None
-    )
-
-
-def _firmware(
-    frame: NodeVitals, source: Source, confidence: float | None, now: float, wall_ms: int
-) -> Observation:
-    def rate(bpm: float | None, ceiling: float) -> Estimate:
-        return WITHHELD if bpm is None else estimate(bpm, ceiling, confidence)
-
-    return Observation(
-        node=str(frame.node_id),
-        at=now,
-        timestamp_ms=wall_ms,
-        source=source,
-        n_persons=None if frame.person_count_valid is False else frame.n_persons,
-        confidence=confidence,
-        breathing=rate(frame.breathing_rate_bpm, MAX_BREATHING_BPM),
-        heart_rate=rate(frame.heartrate_bpm, MAX_HEART_BPM),
-        motion_energy=frame.motion_energy,
-        presence_score=frame.presence_score,
-    )
-
-
-def _edge(frame: EdgeVitals, now: float, wall_ms: int) -> Observation:
-    seen = _firmware(frame, Source.EDGE, None, now, wall_ms)
-    seen.present, seen.motion, seen.fall = frame.presence, frame.motion, frame.fall_detected
-    seen.rssi = signal_strength(frame.rssi)
-    return seen
-
-
-def _radar(frame: FusedVitals, now: float, wall_ms: int) -> Observation:
-    percent = frame.fusion_confidence
-    seen = _firmware(frame, Source.RADAR, fraction(percent and percent / 100), now, wall_ms)
-    # It has no presence flag, and firmware counts people in rooms that it calls empty.
-    if frame.mmwave and (frame.mmwave.targets or frame.n_persons == 0):
-        seen.present = frame.mmwave.targets > 0
-    return seen
