@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 import msgspec
+import trio
 
 from ruview_actors.audit.actor import Audit
 from ruview_actors.audit.trail import OWNER
@@ -71,6 +72,7 @@ class Bridge:
             usage=Usage(),
             supervision=lambda: self.tree.snapshot(),
         )
+        self.started = trio.Event()  # from then on, `tree` is set
         self.catalogue = load_catalogue(settings.tools)
         self.gate = Gate(self.services)
         self.core = Core(self.gate, self.catalogue)
@@ -108,7 +110,8 @@ class Bridge:
         return Supervisor("root", children, max_restarts=MAX_RESTARTS, period=RESTART_PERIOD_S)
 
     def _on_event(self, event: Event) -> None:
-        if event.kind in ("crashed", "gave_up"):
+        # The root's own failure is raised to whoever opened the bridge.
+        if event.kind in ("crashed", "gave_up") and event.path != ".":
             self.services.usage.restarts[event.path.partition("/")[0]] += 1
             logger.error("%s %s", event.path, event.kind.replace("_", " "), exc_info=event.error)
 
@@ -129,4 +132,5 @@ async def open_bridge(
     bridge = Bridge(settings, exposed=exposed)
     root = bridge._root(transport(bridge) if transport else None)
     async with open_tree(root, on_event=bridge._on_event) as bridge.tree:
+        bridge.started.set()
         yield bridge

@@ -25,7 +25,8 @@ def describe(error: BaseException) -> str:
     if isinstance(error, BaseExceptionGroup):
         return "; ".join(map(describe, error.exceptions[:3]))
     if isinstance(error, SupervisorFailed) and error.__cause__:
-        return f"{str(error).partition(': ')[0]}: {describe(error.__cause__)}"
+        summary = str(error).partition(f": {type(error.__cause__).__name__}")[0]
+        return f"{summary}: {describe(error.__cause__)}"
     text = type(error).__name__
     if isinstance(error, OSError) and error.strerror:
         text += f" ({error.strerror})"

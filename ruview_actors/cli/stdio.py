@@ -17,11 +17,9 @@ from ruview_actors.settings.resolved import Settings, load_settings
 def stdio(agent: str, **options: Any) -> None:
     """Serve MCP on stdin and stdout, for a client that starts this command."""
     from ruview_actors.bridge import Bridge, open_bridge
-    from ruview_actors.transport.pipes import claim_stdout
+    from ruview_actors.transport.pipes import claimed_stdout
     from ruview_actors.transport.stdio import StdioTransport
     from supervisors import Child
-
-    stdout = claim_stdout()
 
     def transport(bridge: Bridge) -> Child:
         return StdioTransport(bridge.core, Identity(agent, LOCAL), 0, stdout).child()
@@ -31,4 +29,5 @@ def stdio(agent: str, **options: Any) -> None:
             settle_memory()
             await bridge.tree.wait_stopped()
 
-    run(load_settings(os.environ), RunOptions(**options), main)
+    with claimed_stdout() as stdout:
+        run(load_settings(os.environ), RunOptions(**options), main)

@@ -3,19 +3,21 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from msgspec import UNSET
+import trio
+from msgspec import UNSET, UnsetType
 
 from ruview_actors.errors import Code, Refusal
 from ruview_actors.policy.rules import Identity
 from ruview_actors.protocol import jsonrpc, versions
 from ruview_actors.protocol.core import Core
 from ruview_actors.protocol.exchange import Deferred, Notify, Peer
-from ruview_actors.protocol.jsonrpc import RpcError, text_param
+from ruview_actors.protocol.jsonrpc import RequestId, RpcError, text_param
 from ruview_actors.protocol.requests import Request
 from ruview_actors.sessions.outlet import Outlet, Stream
 from ruview_actors.sessions.session import Session
 
 MAX_IN_FLIGHT = 4096
+_INTERRUPTED = RpcError(jsonrpc.INTERNAL_ERROR, "The server stopped or restarted before the answer")
 
 
 class Conversation:
@@ -66,7 +68,7 @@ class Conversation:
             return
         if isinstance(answer, Deferred):
             self.in_flight += 1
-            start_soon(self._finish, answer)
+            start_soon(self._finish, answer, message.id if message else None)
         elif answer:
             self._respond(answer)
 
@@ -88,9 +90,12 @@ class Conversation:
         self.attach_outlet()
         return Peer(self._who, session, self._legacy_version)
 
-    async def _finish(self, deferred: Deferred) -> None:
+    async def _finish(self, deferred: Deferred, request_id: RequestId | UnsetType | None) -> None:
         try:
             if response := await deferred.run(self._stream.send_event):
                 self._respond(response)
+        except trio.Cancelled:
+            self._respond(_INTERRUPTED.encode(request_id))
+            raise
         finally:
             self.in_flight -= 1

@@ -21,19 +21,20 @@ from ruview_actors.protocol.exchange import (
     Work,
 )
 from ruview_actors.protocol.jsonrpc import Params, RequestId, RpcError
-from ruview_actors.protocol.listings import SERVER_INFO, Listings
+from ruview_actors.protocol.listings import Listings
 from ruview_actors.protocol.prompts import Prompts
 from ruview_actors.protocol.requests import Request, Requests
 from ruview_actors.protocol.resources import Resources
 from ruview_actors.protocol.tasks import Tasks
 from ruview_actors.protocol.tool_calls import ToolCalls
+from ruview_actors.protocol.versions import SERVER_META
 from ruview_actors.protocol.watching import Watching, set_log_level
 from ruview_actors.tools.catalogue import Catalogue
 
 logger = logging.getLogger(__name__)
 
 _encode = msgspec.json.encode
-_SERVER_META = b',"_meta":' + _encode({"io.modelcontextprotocol/serverInfo": SERVER_INFO})
+_SERVER_META = b',"_meta":' + _encode(SERVER_META)
 _COMPLETE_START = b'{"jsonrpc":"2.0","id":%b,"result":{"resultType":"complete"' + _SERVER_META
 _COMPLETE, _COMPLETE_WITH_MEMBERS = _COMPLETE_START + b"%b}", _COMPLETE_START + b",%b}"
 

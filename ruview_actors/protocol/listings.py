@@ -6,17 +6,15 @@ from typing import Any
 
 import msgspec
 
-from ruview_actors import __version__
 from ruview_actors.gate.declarations import Operation, Prompt, Resource, Tool
 from ruview_actors.protocol.exchange import Method, Peer
 from ruview_actors.protocol.jsonrpc import INVALID_PARAMS, RpcError
 from ruview_actors.protocol.requests import Request
 from ruview_actors.protocol.schemas import input_schema, output_schema
 from ruview_actors.protocol.tasks import TASKS_EXTENSION
-from ruview_actors.protocol.versions import MODERN, Version
+from ruview_actors.protocol.versions import MODERN, SERVER_INFO, Version
 from ruview_actors.tools.catalogue import Catalogue, spellings
 
-SERVER_INFO = {"name": "ruview-actors", "version": __version__}
 INSTRUCTIONS = """\
 Live WiFi sensing of a home, from RuView: presence, breathing, heart rate, pose and falls.
 - Is someone there: ruview_presence_now. How is the whole home: ruview_home_status. Which sensors \

@@ -1,5 +1,6 @@
 """A method and its parameters, worked out once for all messages that repeat them."""
 
+import gc
 from functools import lru_cache
 
 from msgspec import UNSET
@@ -10,6 +11,7 @@ from ruview_actors.protocol.versions import CAPABILITIES_KEY, VERSION_KEY
 
 _REMEMBERED_REQUESTS = 1024
 _REMEMBERED_BYTES = 512
+_COLLECT_AFTER_BYTES = 2 << 20
 _NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
 _NAMED_BY |= dict.fromkeys(("tasks/get", "tasks/cancel", "tasks/update"), "taskId")
 
@@ -36,10 +38,21 @@ class Request:
 class Requests:
     def __init__(self) -> None:
         self._remembered = lru_cache(_REMEMBERED_REQUESTS)(Request)
+        self._uncollected_bytes = 0
 
     def of(self, message: Message) -> Request:
         """Raises RpcError. A client's response counts as a notification with no name."""
         method, params = "" if message.method is UNSET else message.method, bytes(message.params)
         if len(params) + len(method) > _REMEMBERED_BYTES:
+            self._note_garbage(len(params))
             return Request(method, params)
         return self._remembered(method, params)
+
+    def _note_garbage(self, size: int) -> None:
+        """A refusal's traceback can keep a large request in a cycle, and the collector is run by
+        the number of objects, not their size.
+        """
+        self._uncollected_bytes += size
+        if self._uncollected_bytes > _COLLECT_AFTER_BYTES:
+            self._uncollected_bytes = 0
+            gc.collect(1)

@@ -12,7 +12,7 @@ from ruview_actors.protocol.content import tool_error, tool_result
 from ruview_actors.protocol.exchange import Exchange, Peer, Work
 from ruview_actors.protocol.jsonrpc import INVALID_PARAMS, Params, RpcError, text_param
 from ruview_actors.protocol.requests import Request
-from ruview_actors.protocol.versions import CAPABILITIES_KEY
+from ruview_actors.protocol.versions import CAPABILITIES_KEY, SERVER_META
 from ruview_actors.sessions.quota import Handles, Quota
 from ruview_actors.sessions.registry import Sessions
 from ruview_actors.settings.config import Limits
@@ -77,7 +77,7 @@ class Tasks:
         task = _Task(poll)
         session = peer.session or self._sessions.of_agent(peer.who)
         await session.start(partial(task.run, self._handles, peer.who.agent))
-        return msgspec.json.encode({"resultType": "task", **task.fields()})
+        return msgspec.json.encode({"resultType": "task", "_meta": SERVER_META, **task.fields()})
 
     def get(self, request: Request, peer: Peer) -> bytes | Work:
         task = self._find(request, peer)

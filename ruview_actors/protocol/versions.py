@@ -2,12 +2,15 @@
 
 import attrs
 
+from ruview_actors import __version__
 from ruview_actors.errors import quoted
 from ruview_actors.protocol.jsonrpc import INVALID_PARAMS, RpcError, malformed
 
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
 UNSUPPORTED_VERSION = -32022
+SERVER_INFO = {"name": "ruview-actors", "version": __version__}
+SERVER_META = {"io.modelcontextprotocol/serverInfo": SERVER_INFO}
 
 
 @attrs.frozen(eq=False, kw_only=True)

@@ -27,6 +27,7 @@ from ruview_actors.protocol.jsonrpc import (
 )
 from ruview_actors.protocol.requests import Request
 from ruview_actors.protocol.resources import Resources
+from ruview_actors.protocol.versions import SERVER_META
 
 MAX_LISTENED_URIS = 256
 _UPDATED = "notifications/resources/updated"
@@ -112,7 +113,7 @@ class Watching:
     async def _listen(self, accepted: dict[str, Terms], exchange: Exchange) -> bytes:
         """Ends when any of its leases does, so that the client asks again and sees what is left."""
         services, peer = self._gate.services, exchange.peer
-        tag: dict[str, object] = {"_meta": {_TAG: exchange.request_id}}
+        meta: dict[str, object] = {_TAG: exchange.request_id}
         session = peer.session or services.sessions.of_agent(peer.who)
         over, acknowledged = trio.Event(), trio.Event()
         watches = []
@@ -132,11 +133,11 @@ class Watching:
             try:
                 await session.start(notice_session_end)
                 for uri, terms in accepted.items():
-                    update = notification(_UPDATED, {"uri": uri, **tag})
+                    update = notification(_UPDATED, {"uri": uri, "_meta": meta})
                     watches.append(_Watch(services, terms, partial(tell, update)))
                     await session.start(partial(watches[-1].run, over.set))
                 subset = {"resourceSubscriptions": list(accepted)} if accepted else {}
-                acknowledgement = {"notifications": subset, **tag}
+                acknowledgement = {"notifications": subset, "_meta": meta}
                 exchange.notify(
                     notification("notifications/subscriptions/acknowledged", acknowledgement)
                 )
@@ -146,7 +147,7 @@ class Watching:
                 over.set()
                 for watch in watches:
                     watch.end()
-        return msgspec.json.encode({"resultType": "complete", **tag})
+        return msgspec.json.encode({"resultType": "complete", "_meta": meta | SERVER_META})
 
     def _admit(self, uri: str, peer: Peer) -> Terms:
         question = self._resources.question(uri, peer.version)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import attrs
 
-from ruview_actors.errors import SetupError
+from ruview_actors.errors import SetupError, quoted
 
 
 @attrs.frozen
@@ -20,7 +20,7 @@ class Home:
     @classmethod
     def locate(cls, environ: Mapping[str, str]) -> "Home":
         if directory := environ.get("RUVIEW_HOME", "").strip():
-            return cls.at(Path(directory).expanduser().absolute())
+            return cls.at(user_path(directory, "RUVIEW_HOME").absolute())
         import platformdirs
 
         directories = platformdirs.PlatformDirs("ruview-actors", appauthor=False)
@@ -51,3 +51,10 @@ class Home:
     @property
     def history_file(self) -> Path:
         return self.data_dir / "history.db"
+
+
+def user_path(spelled: str, source: str) -> Path:
+    try:
+        return Path(spelled).expanduser()
+    except RuntimeError:
+        raise SetupError(f"{source}: {quoted(spelled)} names a user who does not exist") from None

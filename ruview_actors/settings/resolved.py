@@ -19,7 +19,7 @@ from ruview_actors.settings.endpoints import (
     parse_server,
     parse_token,
 )
-from ruview_actors.settings.home import Home
+from ruview_actors.settings.home import Home, user_path
 from ruview_actors.settings.layout import Layout
 from ruview_actors.structuring import structure
 
@@ -76,9 +76,9 @@ def load_settings(environ: Mapping[str, str]) -> Settings:
         token = parse_token(env.get("RUVIEW_BEARER_TOKEN") or env.get("RVAGENT_HTTP_TOKEN"))
     vector_file = None
     if path := env.get("RUVIEW_VECTOR_DB_PATH"):
-        vector_file = Path(path).expanduser().absolute()
+        vector_file = user_path(path, "RUVIEW_VECTOR_DB_PATH").absolute()
     elif config.vectors.path:
-        vector_file = home.data_dir / Path(config.vectors.path).expanduser()
+        vector_file = home.data_dir / user_path(config.vectors.path, "config.toml [vectors]")
     with _blame(str(home.config_file)):
         settings = Settings(
             home,

@@ -3,7 +3,8 @@
 import os
 import stat
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import trio
 
@@ -18,11 +19,16 @@ def _can_poll(descriptor: int) -> bool:
     return sys.platform != "win32" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
 
 
-def claim_stdout() -> int:
-    """Return a descriptor for the real stdout, and send whatever else is printed to stderr."""
+@contextmanager
+def claimed_stdout() -> Iterator[int]:
+    """A descriptor for the real stdout. Whatever else is printed goes to stderr."""
     descriptor = os.dup(1)
     os.dup2(2, 1)
-    return descriptor
+    try:
+        yield descriptor
+    finally:
+        if sys.platform != "win32" and _can_poll(descriptor):
+            os.set_blocking(descriptor, True)  # a script's next command may share the pipe
 
 
 class Input:
@@ -79,6 +85,13 @@ class Output:
     async def wait_below(self, backlog_bytes: int) -> None:
         while len(self._backlog) >= backlog_bytes:
             await self._progress.park()
+
+    async def drain(self, *, patience_s: float) -> None:
+        """Return once all is written, or the client has taken nothing for `patience_s`."""
+        with trio.move_on_after(patience_s) as waiting:
+            while self._backlog:
+                await self._progress.park()
+                waiting.relative_deadline = patience_s
 
     async def pump(self) -> None:
         """Write the backlog. Returns when the client has closed its end."""

@@ -57,7 +57,7 @@ def show(bridge, x=None):
     )
 
 
-async def test_a_long_poll_returns_on_the_first_event_and_consumes_nothing(watching):
+async def test_a_long_poll_returns_on_the_first_event_and_consumes_nothing(watching, mock_clock):
     async with watching() as watcher:
         waiting = await watcher.poll()
         assert waiting == []
@@ -69,7 +69,7 @@ async def test_a_long_poll_returns_on_the_first_event_and_consumes_nothing(watch
 
 
 @pytest.mark.parametrize(("asked", "waited"), [(None, 25), (3, 3), (500, 50)])
-async def test_a_quiet_long_poll_is_an_empty_success(watching, asked, waited):
+async def test_a_quiet_long_poll_is_an_empty_success(watching, mock_clock, asked, waited):
     async with watching() as watcher:
         waiting = await watcher.poll(asked)
         await advance(watcher.bridge, waited - 0.1)
@@ -78,13 +78,13 @@ async def test_a_quiet_long_poll_is_an_empty_success(watching, asked, waited):
         assert (waiting[0]["events"], waiting[0]["ended"]) == ([], None)
 
 
-async def test_a_filter_keeps_falls_with_the_fall_primitive(watching):
+async def test_a_filter_keeps_falls_with_the_fall_primitive(watching, mock_clock):
     async with watching(primitive="fall_risk_elevated") as watcher:
         report(watcher.bridge, active=True, fall=True)
         assert [event["type"] for event in (await watcher.next())["events"]] == ["fall"]
 
 
-async def test_every_state_change_is_delivered_or_counted_as_dropped(watching):
+async def test_every_state_change_is_delivered_or_counted_as_dropped(watching, mock_clock):
     async with watching() as watcher:
         for number in range(CAPACITY + 44):
             report(watcher.bridge, active=number % 2 == 0)
@@ -96,7 +96,7 @@ async def test_every_state_change_is_delivered_or_counted_as_dropped(watching):
         assert events[-1]["active"] is False
 
 
-async def test_pose_frames_are_coalesced_but_a_visit_between_polls_is_kept(watching):
+async def test_pose_frames_are_coalesced_but_a_visit_between_polls_is_kept(watching, mock_clock):
     async with watching("pose.subscribe") as watcher:
         for x in (None, 1, 2, 3, None, None, 4, 5, 6):
             show(watcher.bridge, x)
@@ -106,7 +106,7 @@ async def test_pose_frames_are_coalesced_but_a_visit_between_polls_is_kept(watch
         assert page["dropped"] == 5
 
 
-async def test_the_policy_caps_the_duration_and_the_policy_tool_agrees(watching):
+async def test_the_policy_caps_the_duration_and_the_policy_tool_agrees(watching, mock_clock):
     async with watching(duration_s=86_400) as watcher:
         assert watcher.started["expires_at"] - watcher.started["started_at"] == 3_600_000
         question = {"topic": "primitives", "duration_s": 86_400}
@@ -114,7 +114,7 @@ async def test_the_policy_caps_the_duration_and_the_policy_tool_agrees(watching)
         assert (verdict["allowed"], verdict["max_duration_s"]) == (True, 3600)
 
 
-async def test_expiry_ends_a_waiting_call_and_then_the_handle(watching):
+async def test_expiry_ends_a_waiting_call_and_then_the_handle(watching, mock_clock):
     async with watching(duration_s=10) as watcher:
         waiting = await watcher.poll()
         await advance(watcher.bridge, 10.1)
@@ -123,7 +123,7 @@ async def test_expiry_ends_a_waiting_call_and_then_the_handle(watching):
             await watcher.next()
 
 
-async def test_a_fall_just_before_expiry_can_still_be_read_for_a_minute(watching):
+async def test_a_fall_just_before_expiry_can_still_be_read_for_a_minute(watching, mock_clock):
     async with watching(duration_s=10) as watcher:
         report(watcher.bridge, fall=True)
         await advance(watcher.bridge, 11)
@@ -134,7 +134,7 @@ async def test_a_fall_just_before_expiry_can_still_be_read_for_a_minute(watching
         assert watcher.bridge.services.subscriptions.quota.used == 0
 
 
-async def test_a_foreign_handle_looks_like_an_unknown_one(watching):
+async def test_a_foreign_handle_looks_like_an_unknown_one(watching, mock_clock):
     async with watching() as watcher:
         with pytest.raises(Refusal) as foreign:
             await watcher.next(agent="other")
@@ -145,7 +145,9 @@ async def test_a_foreign_handle_looks_like_an_unknown_one(watching):
         assert foreign.value.message == cancelled.value.message
 
 
-async def test_revocation_refuses_a_waiting_call_and_ends_the_subscription(home, watching):
+async def test_revocation_refuses_a_waiting_call_and_ends_the_subscription(
+    home, watching, mock_clock
+):
     async with watching() as watcher:
         waiting = await watcher.poll(50)
         home.revoke("local", "primitives")
@@ -154,7 +156,7 @@ async def test_revocation_refuses_a_waiting_call_and_ends_the_subscription(home,
         assert watcher.bridge.services.subscriptions.quota.used == 0
 
 
-async def test_a_pause_withholds_its_events_for_good_and_marks_the_gap(home, watching):
+async def test_a_pause_withholds_its_events_for_good_and_marks_the_gap(home, watching, mock_clock):
     async with watching() as watcher:
         home.pause()
         await reloaded(watcher.bridge)
@@ -166,7 +168,9 @@ async def test_a_pause_withholds_its_events_for_good_and_marks_the_gap(home, wat
         assert [event["type"] for event in (await watcher.next())["events"]] == ["resumed"]
 
 
-async def test_a_subscription_ends_with_its_idle_session_unless_a_call_waits(home, watching):
+async def test_a_subscription_ends_with_its_idle_session_unless_a_call_waits(
+    home, watching, mock_clock
+):
     home.configure("[limits]\nsession_ttl_s = 20")
     async with watching() as watcher:
         waiting = await watcher.poll(50)
@@ -176,7 +180,9 @@ async def test_a_subscription_ends_with_its_idle_session_unless_a_call_waits(hom
         assert watcher.bridge.services.subscriptions.quota.used == 0
 
 
-async def test_a_fleet_subscription_follows_new_nodes_but_only_granted_ones(home, watching):
+async def test_a_fleet_subscription_follows_new_nodes_but_only_granted_ones(
+    home, watching, mock_clock
+):
     home.grant("local", "fleet", nodes=["1", "2"])
     async with watching() as watcher:
         for node_id in "23":
@@ -186,7 +192,7 @@ async def test_a_fleet_subscription_follows_new_nodes_but_only_granted_ones(home
         assert ({event["node_id"] for event in page["events"]}, page["dropped"]) == ({"2"}, 0)
 
 
-async def test_without_fleet_several_nodes_need_a_name(watching):
+async def test_without_fleet_several_nodes_need_a_name(watching, mock_clock):
     async with watching() as watcher:
         report(watcher.bridge, "2")
         with pytest.raises(Refusal, match="Give node_id, one of: 1, 2"):
@@ -195,7 +201,7 @@ async def test_without_fleet_several_nodes_need_a_name(watching):
         assert not (await watcher.bridge.call("policy.can_subscribe", question))["allowed"]
 
 
-async def test_subscriptions_are_capped_for_each_agent(home, watching):
+async def test_subscriptions_are_capped_for_each_agent(home, watching, mock_clock):
     home.configure("[limits]\nsubscriptions_per_agent = 1")
     home.grant("other", "subscribe")
     async with watching() as watcher:

@@ -13,14 +13,14 @@ from ruview_actors.times import now_ms
 
 @contextlib.asynccontextmanager
 async def frozen_bridge(home, clock):
-    """A bridge whose time moves only by `advance`. Needs the `mock_clock` fixture."""
+    """A bridge whose time moves only by `advance`. The test itself must ask for `mock_clock`."""
+    assert trio.lowlevel.current_clock() is clock
     async with home.open_bridge() as bridge:
         bridge.clock = clock
         yield bridge
 
 
 async def settle():
-    await trio.lowlevel.checkpoint()  # so that deadlines which have passed are noticed
     await trio.testing.wait_all_tasks_blocked()
 
 

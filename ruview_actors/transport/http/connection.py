@@ -23,6 +23,7 @@ KEEP_ALIVE_S = 15
 MAX_BACKLOG_BYTES = 131_072
 SPARE_BODY_BYTES = 32 << 20  # shared by all bodies that take more than one read
 _LINGER_S = 2
+_RECENT_S = 0.9
 _READ_BYTES = 16_384  # a whole TLS record, so that none waits unseen inside OpenSSL
 _REQUESTS_PER_TURN = 8
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
@@ -96,6 +97,12 @@ class Connection:
         """It has never been answered, or is only being drained."""
         return self._ending or not self.served
 
+    @property
+    def is_idle(self) -> bool:
+        """It is only kept alive, and has had no request since the last sweeps."""
+        at_work = self._busy or self._head or self._received or self._backlog or self.closed
+        return not at_work and self.deadline < self._pool.clock + IDLE_S - _RECENT_S
+
     def send_event(self, message: bytes, event_id: int | None = None) -> None:
         if event_id is None:
             self.stream(b"data: %b\n\n" % message)
@@ -123,6 +130,7 @@ class Connection:
         self._received = self._backlog = b""
         del self._pool.connections[self]
         self._pool.poller.watch(self._socket, 0, self.close)
+        self._end_tls()
         self._socket.close()
         if self.on_close:
             self.on_close()
@@ -132,7 +140,7 @@ class Connection:
             # Proxies and clients give up on a response that stays silent for a minute.
             self.deadline = self._pool.clock + KEEP_ALIVE_S
             self.stream(b": keep-alive\n\n")
-        elif (self._received or self._head) and not (self._ending or self._backlog):
+        elif (self._received or self._head) and not (self._ending or self._interest == WRITE):
             message = f"The request did not arrive within {REQUEST_DEADLINE_S} s"
             self._end_with(responses.problem(408, message))
         else:
@@ -169,7 +177,7 @@ class Connection:
     def _serve(self, data: bytes) -> None:
         """Answer the requests that `data` completes."""
         pool = self._pool
-        began = not (self._received or self._head)
+        began = not (data and (self._received or self._head))
         data, turns = self._received + data, _REQUESTS_PER_TURN
         try:
             while True:
@@ -178,7 +186,7 @@ class Connection:
                     body, data = self._continue_body(head, data)
                     if body is None:
                         break
-                elif (start := data.find(END_OF_HEAD) + 4) > 3:
+                elif (start := (data := data.lstrip(b"\r\n")).find(END_OF_HEAD) + 4) > 3:
                     head = parse_head(data[:start])
                     end = start + head.length
                     if end > len(data) or head.chunked:
@@ -217,12 +225,12 @@ class Connection:
     def _await_head(self, data: bytes, began: bool) -> None:
         if len(data) > framing.MAX_HEAD_BYTES:
             raise framing.head_too_large()
-        if began:
+        if began and data:
             framing.check_start_of_head(data)
             self.deadline = self._pool.clock + REQUEST_DEADLINE_S
 
     def _await_body(self, head: Head, began: bool) -> None:
-        expects = head.headers.get("expect", "").lower() == "100-continue"
+        expects = head.expects_continue
         if (expects or head.chunked or head.length > _READ_BYTES) and (
             refusal := self._pool.site.refusal(head)
         ):
@@ -302,10 +310,17 @@ class Connection:
         if self._ending:
             # Closing with input unread would reset the connection, and could wipe the response.
             self.deadline = self._pool.clock + _LINGER_S
+            self._end_tls()
             with suppress(OSError):
                 self._socket.shutdown(socket.SHUT_WR)
         elif not (self._busy or self._head):
             self.deadline = self._pool.clock + IDLE_S
+
+    def _end_tls(self) -> None:
+        """Send close_notify, without which a client takes the end of a stream for an attack."""
+        if isinstance(self._socket, ssl.SSLSocket):
+            with suppress(OSError, ValueError):
+                self._socket.unwrap()
 
     def _write(self, data: bytes) -> None:
         if self._backlog:
@@ -327,6 +342,8 @@ class Connection:
         # A socket is writable at once unless its client has stalled, so this also asks for a turn.
         if self._backlog or self._unserved:
             interest = WRITE
+            if not self._busy:
+                self.deadline = min(self.deadline, self._pool.clock + REQUEST_DEADLINE_S)
         else:
             interest = 0 if self._busy and len(self._received) > _READ_BYTES else READ
         if interest != self._interest and not self.closed:

@@ -1,6 +1,8 @@
 """Reads request heads and chunked bodies with httptools, within limits."""
 
 from functools import lru_cache
+from threading import Event
+from types import SimpleNamespace
 from typing import Any
 
 import httptools
@@ -22,6 +24,7 @@ class Head:
 
     __slots__ = (
         "chunked",
+        "expects_continue",
         "extra_headers",
         "headers",
         "judged_by",
@@ -33,13 +36,16 @@ class Head:
         "responder",
     )
 
-    def __init__(self, method: str, url: bytes, headers: dict[str, str], keep_alive: bool) -> None:
+    def __init__(
+        self, method: str, url: bytes, headers: dict[str, str], *, keep_alive: bool, is_1_1: bool
+    ) -> None:
         parts = httptools.parse_url(url)
         self.method = method
         self.path = (parts.path or b"/").decode("latin-1")
         self.query = (parts.query or b"").decode("latin-1")
         self.headers = headers  # by lower-case name
-        self.keep_alive = keep_alive
+        self.keep_alive = is_1_1 and keep_alive
+        self.expects_continue = is_1_1 and headers.get("expect", "").lower() == "100-continue"
         self.length = int(headers.get("content-length", 0))
         self.chunked = "transfer-encoding" in headers
         # What the site made of this head, and the rule set under which that holds.
@@ -53,6 +59,7 @@ class _HeadReader:
         self.url = b""
         self.fields: list[tuple[bytes, bytes]] = []
         self.keep_alive: bool | None = None  # known once the head is complete
+        self.is_1_1 = False
         self.parser = httptools.HttpRequestParser(self)
 
     def on_url(self, url: bytes) -> None:
@@ -62,8 +69,8 @@ class _HeadReader:
         self.fields.append((name, value))
 
     def on_headers_complete(self) -> None:
-        parser = self.parser
-        self.keep_alive = parser.should_keep_alive() and parser.get_http_version() == "1.1"
+        self.keep_alive = self.parser.should_keep_alive()
+        self.is_1_1 = self.parser.get_http_version() == "1.1"
 
     def read(self, data: bytes) -> str:
         """Returns the method."""
@@ -108,7 +115,7 @@ def _parse_head(data: bytes) -> Head:
     if headers.get("transfer-encoding", "chunked").lower() != "chunked":
         raise BadRequest(501, "The only Transfer-Encoding supported is chunked")
     try:
-        head = Head(method, reader.url, headers, reader.keep_alive)
+        head = Head(method, reader.url, headers, keep_alive=reader.keep_alive, is_1_1=reader.is_1_1)
     except (httptools.HttpParserInvalidURLError, ValueError):
         raise BadRequest(400, "The request's URL or Content-Length is not valid") from None
     if head.length > MAX_MESSAGE_BYTES:
@@ -130,16 +137,18 @@ def _body_too_large() -> BadRequest:
 class ChunkedBody:
     def __init__(self) -> None:
         self.content = bytearray()
-        self.complete = False
+        self._ended = Event()
         self._wire_bytes = 0
-        self._parser = httptools.HttpRequestParser(self)
+        # The parser must not refer to us: a cycle would keep the body until the collector runs.
+        callbacks = SimpleNamespace(
+            on_body=self.content.extend, on_message_complete=self._ended.set
+        )
+        self._parser = httptools.HttpRequestParser(callbacks)
         self._parser.feed_data(b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n")
 
-    def on_body(self, part: bytes) -> None:
-        self.content += part
-
-    def on_message_complete(self) -> None:
-        self.complete = True
+    @property
+    def complete(self) -> bool:
+        return self._ended.is_set()
 
     def read(self, data: bytes) -> bytes:
         """Returns what it has not used. Raises BadRequest."""
@@ -149,7 +158,6 @@ class ChunkedBody:
             self._feed(data[start : found + 4])
             start = found + 4
         if self.complete:
-            del self._parser
             return data[start:]
         keep = max(start, len(data) - 3)
         self._feed(data[start:keep])

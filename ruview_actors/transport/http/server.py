@@ -29,14 +29,21 @@ class HttpTransport:
     """The listening socket outlives the actor, so no client is refused while it restarts."""
 
     def __init__(
-        self, listener: socket.socket, site: Site, capacity: int, tls: ssl.SSLContext | None
+        self,
+        listener: socket.socket,
+        site: Site,
+        capacity: int,
+        tls: ssl.SSLContext | None,
+        tree_started: trio.Event,
     ) -> None:
         self._listener = listener
         self._site = site
         self._capacity = capacity
         self._tls = tls
+        self._tree_started = tree_started
         self._accepting = False
         self._newcomers: dict[Connection, None] = {}
+        self._idle: list[Connection] | None = None  # listed at most once between sweeps
 
     def child(self) -> Child:
         return Child("transport", self._run)
@@ -46,8 +53,9 @@ class HttpTransport:
             pool = Pool(self._site, new_poller(nursery), nursery)
             nursery.start_soon(pool.poller.run)
             try:
-                self._set_accepting(pool, True)
                 context.started()
+                await self._tree_started.wait()
+                self._set_accepting(pool, True)
                 while True:
                     await trio.sleep(SWEEP_INTERVAL_S)
                     await self._sweep(pool)
@@ -66,6 +74,7 @@ class HttpTransport:
                     connection.on_deadline()
             await trio.lowlevel.checkpoint()
         self._newcomers = {c: None for c in self._newcomers if c.is_expendable and not c.closed}
+        self._idle = None
         if not self._accepting:
             self._set_accepting(pool, True)
 
@@ -83,7 +92,7 @@ class HttpTransport:
                 continue
             except OSError as error:
                 logger.warning("cannot accept connections for now: %s", error.strerror)
-                if not self._drop_a_newcomer():
+                if not self._make_room(pool):
                     self._set_accepting(pool, False)
                 return
             try:
@@ -93,7 +102,7 @@ class HttpTransport:
 
     def _admit(self, sock: socket.socket, pool: Pool) -> None:
         sock.setblocking(False)
-        if len(pool.connections) >= self._capacity and not self._drop_a_newcomer():
+        if len(pool.connections) >= self._capacity and not self._make_room(pool):
             with sock:
                 with suppress(BlockingIOError):
                     sock.recv(65_536)  # or closing would reset the connection
@@ -108,12 +117,19 @@ class HttpTransport:
             sock = self._tls.wrap_socket(sock, server_side=True, do_handshake_on_connect=False)
         self._newcomers[Connection(sock, pool)] = None
 
-    def _drop_a_newcomer(self) -> bool:
-        """Clients that never finish a request give way, oldest first, to one that might."""
+    def _make_room(self, pool: Pool) -> bool:
+        """Clients that never finished a request give way first, and then the longest idle."""
         while self._newcomers:
             oldest = next(iter(self._newcomers))
             del self._newcomers[oldest]
             if oldest.is_expendable and not oldest.closed:
                 oldest.close()
+                return True
+        if self._idle is None:
+            idle = (connection for connection in pool.connections if connection.is_idle)
+            self._idle = sorted(idle, key=lambda connection: -connection.deadline)
+        while self._idle:
+            if (longest := self._idle.pop()).is_idle:
+                longest.close()
                 return True
         return False

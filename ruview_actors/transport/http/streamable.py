@@ -62,6 +62,8 @@ class _Caller:
                 if modern or (modern := request.is_modern):
                     if message.id is not UNSET:
                         self._check_modern(request)
+                    elif self._says_modern:
+                        versions.require_modern(self._version_name)
                     peer = self._modern_peer
                 elif request.method == "initialize" and message.id is not UNSET:
                     return self._initialize(message.id, request)
