@@ -11,6 +11,7 @@ from wsproto.utilities import ProtocolError
 
 from ruview_actors.settings.endpoints import Server
 from ruview_actors.settings.resolved import Settings
+from ruview_actors.ungrouping import ungrouped
 
 Send = Callable[[str], Awaitable[None]]
 Play = Callable[[Send], Awaitable[None]]
@@ -47,13 +48,8 @@ async def open_loopback(play: Play, settings: Settings) -> AsyncIterator[Setting
 
     listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
     server = Server("", (f"http://127.0.0.1:{listeners[0].socket.getsockname()[1]}",), token)
-    try:
+    with ungrouped():
         async with trio.open_nursery() as nursery:
             await nursery.start(trio.serve_listeners, serve, listeners)
             yield attrs.evolve(settings, servers=(server,), brokers=(), demo=True)
             nursery.cancel_scope.cancel()
-    except BaseExceptionGroup as group:
-        # The block's own error comes out as it went in, and not in a group.
-        if len(group.exceptions) == 1:
-            raise group.exceptions[0] from group.exceptions[0].__cause__
-        raise
