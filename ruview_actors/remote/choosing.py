@@ -16,8 +16,9 @@ from ruview_actors.remote.connection import (
     open_child,
     open_url,
 )
-from ruview_actors.remote.target import Target, local_host, local_url, stdio_command
+from ruview_actors.remote.target import Target, local_url, stdio_command
 from ruview_actors.sensing.links.listening import is_listening
+from ruview_actors.settings.endpoints import local_host
 from ruview_actors.settings.resolved import load_settings
 
 ROUND_S = 1.5  # every live node reports within this
@@ -40,7 +41,7 @@ async def _choose(target: Target) -> AbstractAsyncContextManager[Remote]:
     if target.demo:
         return open_child(stdio_command(agent, demo=True), "the demo")
     label = f"a bridge started for this command, as the agent `{agent}`"
-    if not target.agent and http.port and await is_listening(local_host(http), http.port):
+    if not target.agent and http.port and await is_listening(local_host(http.host), http.port):
         url = local_url(http)
         # No token goes to whatever holds the port until it has answered as one of ours.
         try:

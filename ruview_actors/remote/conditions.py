@@ -12,6 +12,7 @@ from ruview_actors.remote.connection import Answer, Lost, Refused, Remote
 from ruview_actors.sensing.observations import SIMULATOR
 
 POLL_S = 0.2
+_ONLY_SIMULATOR = "only RuView's simulator is reporting, and it senses nobody real"
 _PASSING = (
     Code.SENSING_SERVER_UNAVAILABLE,
     Code.RECONNECTING,
@@ -99,9 +100,6 @@ class Condition:
         if self.state in ("present", "absent"):
             return f"{'someone' if holds else 'nobody'} is sensed at {where}"
         return f"{self.state} is {'active' if holds else 'not active'} at {where}"
-
-
-_ONLY_SIMULATOR = "only RuView's simulator is reporting, and it senses nobody real"
 
 
 def _is_simulator(answer: Answer) -> bool:

@@ -24,7 +24,10 @@ Answer = dict[str, Any]
 ANSWER_S = 5.0
 CONNECT_S = 30.0
 _SILENCE_S = 60.0  # a long poll reports progress every 5 s
-_TOKEN_HINT = "Here, put it in RUVIEW_MCP_TOKEN or name its file with --token-file."
+_TOKEN_HINT = (
+    "Its owner makes one with `ruview-actors token create AGENT`; "
+    "give it in RUVIEW_MCP_TOKEN, or in a file named by --token-file."
+)
 
 
 class Refused(Exception):
@@ -130,9 +133,11 @@ class Remote:
         response = self._response
         if response is None or response.is_success:
             return SetupError(f"{self.label}: {message}")
-        text = f"{self.label} answered with status {response.status_code}: {message}"
         if 'realm="ruview-actors"' in response.headers.get("www-authenticate", ""):
-            return NeedsToken(f"{text} {_TOKEN_HINT}")
+            sent = "authorization" in response.request.headers
+            cause = "refused the token" if sent else "needs a token"
+            return NeedsToken(f"{self.label} {cause} (401). {_TOKEN_HINT}")
+        text = f"{self.label} answered with status {response.status_code}: {message}"
         return Lost(text) if response.is_server_error else SetupError(text)
 
 

@@ -37,6 +37,7 @@ class Overview:
             for _, refusal in list(self._denials.values())[:1]:
                 notes.append(Text(f"denied: {refusal.message}", "dim"))
         except (Lost, Refused) as error:
+            self._denials.clear()  # they may have been this same pause
             rows = [[*_names(node), Text("UNKNOWN", _UNKNOWN)] for node in self._nodes]
             notes.append(_warning(str(error)))
         table = Table(*_COLUMNS, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)

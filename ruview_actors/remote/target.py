@@ -10,9 +10,8 @@ import attrs
 import ruview_actors
 from ruview_actors.errors import SetupError
 from ruview_actors.settings.config import Http
-from ruview_actors.settings.endpoints import host_and_port, parse_token, split_url
+from ruview_actors.settings.endpoints import host_and_port, local_host, parse_token, split_url
 
-_REACHED_AS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _MAX_TOKEN_CHARACTERS = 4096
 
 
@@ -36,15 +35,10 @@ def mcp_url(spelled: str) -> str:
     return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/') or '/mcp'}"
 
 
-def local_host(http: Http) -> str:
-    host = http.host.strip("[]")
-    return _REACHED_AS.get(host, host)
-
-
 def local_url(http: Http) -> str:
     """Where `serve` listens if it is given no flags."""
     scheme = "https" if http.tls_cert else "http"
-    return f"{scheme}://{host_and_port(local_host(http), http.port)}/mcp"
+    return f"{scheme}://{host_and_port(local_host(http.host), http.port)}/mcp"
 
 
 def read_token(file: Path | None, environ: Mapping[str, str]) -> str | None:
