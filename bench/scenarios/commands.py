@@ -35,8 +35,8 @@ def run(bench: Bench) -> Iterator[Row]:
         }
         environment = {**server.installation.environment, **remote}
         command = attrs.evolve(server.installation, environment=environment).command
-        listing = command("--help").timed()[1].partition("Commands:")[2]
-        if not (names := re.findall(r"^  (\S+)", listing, re.MULTILINE)):
+        listing = command("--help").timed()[1]
+        if not (names := re.findall(r"^  ([a-z]+)  ", listing, re.MULTILINE)):
             raise RuntimeError("`--help` lists no commands")
         yield Row("Python alone", Command([sys.executable, "-c", ""]).median_ms(runs), "ms")
         for words in (("--version",), ("--help",), *((name, "--help") for name in names), *AT_WORK):

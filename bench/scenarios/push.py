@@ -81,7 +81,7 @@ POSE = Way(
 
 def run(bench: Bench) -> Iterator[Row]:
     for way in (RESOURCE, LISTEN, POSE):
-        for subscribers in (64, 1000):
+        for subscribers in (64, bench.count(1000)):
             for stalled in (False, True) if way is RESOURCE else (False,):
                 timing = _measure(bench, way, subscribers, stalled)
                 measure = f"{way.name} to {subscribers:,}{' and a stalled reader' * stalled}"

@@ -98,6 +98,8 @@ impl Link {
     fn serve_websocket(&self, mut socket: TcpStream, accept: &str) -> Outcome<()> {
         let head = "HTTP/1.1 101 Switching Protocols\r\nupgrade: websocket\r\nconnection: Upgrade";
         socket.write_all(format!("{head}\r\nsec-websocket-accept: {accept}\r\n\r\n").as_bytes())?;
+        // A server that has stopped reading must fail its scenario, not hang it.
+        socket.set_write_timeout(Some(Duration::from_secs(20)))?;
         self.readers.lock().unwrap().push(socket.try_clone()?);
         let mut frames = FrameSocket::new(socket.try_clone()?);
         while let Some(frame) = frames.read(None)? {
