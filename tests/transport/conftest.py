@@ -1,73 +1,9 @@
-"""The real server on a real port, in a thread of this process, on a clock that tests move."""
-
 import contextlib
-import selectors
-import threading
-from concurrent.futures import Future
-from unittest import mock
 
 import pytest
-import trio
-import trio.testing
 
 from tests.support.home import Home
-from tests.support.upstream import wait_for
-from tests.transport.wire import TIMEOUT_S, Wire
-
-# Windows has only `select`, which makes the server choose its other poller.
-POLLERS = {"queue": selectors.DefaultSelector, "tasks": selectors.SelectSelector}
-
-
-class StillServer:
-    """No time passes for it between calls of `wait`, however loaded the machine is."""
-
-    def __init__(self, home, selector):
-        self._clock, self._wires, self._stop = trio.testing.MockClock(), [], trio.Event()
-        ready = Future()
-        self._thread = threading.Thread(
-            target=trio.run, args=(self._run, home, ready), kwargs={"clock": self._clock}
-        )
-        with mock.patch.object(selectors, "DefaultSelector", selector):
-            self._thread.start()
-            self._token, self.port = ready.result(TIMEOUT_S)
-
-    async def _run(self, home, ready):
-        try:
-            async with home.open_server() as (self.bridge, url):
-                ready.set_result((trio.lowlevel.current_trio_token(), int(url.rpartition(":")[2])))
-                await self._stop.wait()
-                self._clock.rate = 1
-        except Exception as error:
-            ready.set_exception(error)
-
-    def connect(self, **options):
-        self._wires.append(Wire(self.port, **options))
-        return self._wires[-1]
-
-    def ask(self, request):
-        with Wire(self.port) as wire:
-            return wire.ask(request)
-
-    def wait(self, seconds=0):
-        """Let it deal with what has been sent, and then let `seconds` pass."""
-
-        async def pass_time():
-            await trio.testing.wait_all_tasks_blocked()
-            for _ in range(steps := min(20, round(seconds * 2))):
-                self._clock.jump(seconds / steps)
-                await trio.testing.wait_all_tasks_blocked()
-
-        trio.from_thread.run(pass_time, trio_token=self._token)
-
-    def wait_until_readable(self, wire):
-        """For a wait that begins only after some work in a thread."""
-        wait_for(lambda: self.wait(1) or wire.has_input())
-
-    def close(self):
-        for wire in self._wires:
-            wire.close()
-        self._token.run_sync_soon(self._stop.set)
-        self._thread.join(TIMEOUT_S)
+from tests.transport.still import POLLERS, StillServer
 
 
 @pytest.fixture(scope="module", params=POLLERS)
@@ -75,7 +11,7 @@ def server(request, tmp_path_factory):
     """Shared by a module's tests. Anonymous callers have every scope."""
     home = Home(tmp_path_factory.mktemp("home"))
     home.grant("anonymous", "all")
-    with contextlib.closing(StillServer(home, POLLERS[request.param])) as running:
+    with contextlib.closing(StillServer(home, request.param)) as running:
         yield running
 
 
@@ -84,7 +20,7 @@ def start(home):
     """Starts a server on `home` as it is by then."""
     with contextlib.ExitStack() as stack:
         yield lambda poller="queue": stack.enter_context(
-            contextlib.closing(StillServer(home, POLLERS[poller]))
+            contextlib.closing(StillServer(home, poller))
         )
 
 

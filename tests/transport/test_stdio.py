@@ -121,7 +121,7 @@ def test_a_client_that_stops_reading_costs_little_and_loses_nothing(home, upstre
 def test_a_shared_pipe_is_left_as_it_was_found(home):
     """The next command of a shell script would fail to write to a non-blocking one."""
     reading, writing = os.pipe()
-    with open(reading, "rb"), open(writing, "wb") as stdout:
+    with os.fdopen(reading, "rb"), os.fdopen(writing, "wb") as stdout:
         command = [*COMMAND, "stdio"]
         subprocess.run(command, env=home.env, input=b"", stdout=stdout, timeout=90, check=True)
         assert os.get_blocking(writing)

@@ -1,0 +1,134 @@
+"""Coverage-guided fuzzing with atheris, which has builds for Linux and macOS.
+
+    python -m tests.fuzz TARGET [libFuzzer options, such as -max_total_time=120]
+
+What it learns, and each failing input, is kept in .cache/fuzz/TARGET/.
+"""
+
+import contextlib
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["ruview_actors"]):
+    from ruview_actors.sensing.wire.frames import decode_frame
+    from ruview_actors.sensing.wire.messages import BrokerMessages
+    from ruview_actors.sensing.wire.stream import Stream
+    from ruview_actors.sensing.wire.topics import parse_topic
+    from ruview_actors.sensing.wire.values import Malformed
+    from tests.fuzz import files, http_framing, messages
+    from tests.sensing.rig import NOON_MS, settings_in
+    from tests.sensing.test_fuzz import SEEDS as FRAMES
+    from tests.sensing.test_fuzz import Checker
+    from tests.support.clients import MODERN
+    from tests.support.frames import bfld_update, entity_topic, stamped
+    from tests.support.home import ROOT, Home
+    from tests.transport.still import StillServer
+
+
+def encoded(value):
+    return json.dumps(value).encode()
+
+
+# A target is a generator that yields its check and its seeds.
+
+
+def http(home):
+    with contextlib.closing(StillServer(home)) as server:
+        yield (
+            lambda data: http_framing.check_framing(server, data, [sum(data) % (len(data) + 1)]),
+            http_framing.SEEDS,
+        )
+
+
+def rpc(home):
+    with messages.open_household(home) as household:
+
+        def check(data):
+            if MODERN.encode() in data:
+                with contextlib.suppress(ValueError, RecursionError):
+                    household.check_json(json.loads(data), MODERN)
+            household.check(data, "2025-03-26")
+
+        examples, requests = household.examples(), list(messages.METHODS.items())
+        for name, tool in household.tools.items():
+            arguments = messages.example_arguments(tool, examples)
+            requests.append(("tools/call", {"name": name, "arguments": arguments}))
+        yield check, [encoded(messages.request(*r, v)) for r in requests for v in (None, MODERN)]
+
+
+def config(home):
+    yield lambda data: files.check_config(home.path, data), [files.toml(files.CONFIG)]
+
+
+def policy(home):
+    yield files.check_policy, [encoded(files.POLICY)]
+
+
+def frame(home):
+    """Each line is a WebSocket message."""
+    settings = settings_in(home.path, 'rooms.a = {nodes = ["1"]}')
+
+    def check(data):
+        stream, checker = Stream(), Checker(settings)
+        for now, line in enumerate(data.split(b"\n")):
+            with contextlib.suppress(Malformed):
+                if decoded := decode_frame(line):
+                    checker.take(stream.read(decoded, now, NOON_MS), now)
+
+    yield check, [encoded(first) + b"\n" + encoded(then) for first in FRAMES for then in FRAMES]
+
+
+def topic(home):
+    """Each line is a topic, a space and a payload. After a `!` it counts as retained."""
+    settings = settings_in(home.path, 'rooms.a = {nodes = ["1"]}')
+
+    def check(data):
+        reader, checker = BrokerMessages(70), Checker(settings)
+        for now, line in enumerate(data.split(b"\n")):
+            name, _, payload = line.removeprefix(b"!").partition(b" ")
+            checker.take(reader.scans.overdue(now), now)
+            with contextlib.suppress(Malformed):
+                if parsed := parse_topic(name.decode(errors="replace"), "homeassistant"):
+                    news = reader.read(parsed, payload, line.startswith(b"!"), now, NOON_MS)
+                    checker.take([seen for seen in news if not seen.device or seen.source], now)
+
+    payloads = {
+        entity_topic("presence"): "ON",
+        entity_topic("presence", kind="availability"): "online",
+        entity_topic("presence", kind="config"): json.dumps({"device": {"name": "a"}}),
+        entity_topic("heart_rate"): json.dumps(stamped(1, bpm=70, confidence=0.5)),
+        entity_topic("motion_level"): json.dumps(stamped(1, level_pct=70)),
+        entity_topic("fall"): json.dumps(stamped(1, event_type="fall_detected")),
+        entity_topic("fall_risk_elevated"): json.dumps(stamped(1, score=80)),
+        "ruview/seed/bfld/presence/state": "true",
+        "ruview/seed/bfld/identity_risk/state": "0.2",
+        "ruview/seed/bfld/scan_result": json.dumps(bfld_update()),
+    }
+    lines = [f"{name} {payload}\n".encode() for name, payload in payloads.items()]
+    yield check, [*(line * 2 for line in lines), b"".join(lines)]
+
+
+TARGETS = {target.__name__: target for target in (http, rpc, config, policy, frame, topic)}
+
+
+def main():
+    name, *options = sys.argv[1:] or [""]
+    if name not in TARGETS:
+        sys.exit(f"{__doc__}\nThe targets are: {', '.join(TARGETS)}")
+    kept = ROOT / ".cache" / "fuzz" / name
+    (corpus := kept / "corpus").mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory() as directory,
+        contextlib.contextmanager(TARGETS[name])(Home(Path(directory))) as (check, seeds),
+    ):
+        for number, seed in enumerate(seeds):
+            (corpus / f"seed-{number}").write_bytes(seed)
+        atheris.Setup([sys.argv[0], str(corpus), f"-artifact_prefix={kept}/", *options], check)
+        atheris.Fuzz()
+
+
+main()
