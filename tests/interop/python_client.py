@@ -34,16 +34,16 @@ class Routes:
         self._household = household
         home = self._home(*ROUTES)
         self._tokens = {route: home.token(route) for route in ROUTES}
-        self._server = stack.enter_context(home.serve("--legacy-sse"))
+        self.server = stack.enter_context(home.serve("--legacy-sse"))
 
     @contextlib.asynccontextmanager
     async def connect(self, route, **options):
         transport, mode = route.split("-")
         auth = BearerAuth(self._tokens[route])
         if transport == "http":
-            target, options["auth"] = self._server.url, auth
+            target, options["auth"] = self.server.url, auth
         elif transport == "sse":
-            target = sse_client(f"{self._server.base_url}/sse", auth=auth)
+            target = sse_client(f"{self.server.base_url}/sse", auth=auth)
         else:
             program, *arguments = *COMMAND, "stdio", "--agent", route
             command = StdioServerParameters(

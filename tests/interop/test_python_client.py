@@ -5,7 +5,7 @@ import json
 import jsonschema
 import pytest
 import trio
-from mcp import MCPError
+from mcp import Client, MCPError
 from mcp_types import PromptReference, ResourceTemplateReference
 
 from tests.interop.python_client import (
@@ -168,6 +168,14 @@ async def test_errors_arrive_as_errors_and_leave_the_client_usable(routes, route
             assert error.data == {"uri": uri}
         dotted = await client.call_tool("ruview.presence.now", {"node_id": "1"})
         assert dotted.structured_content["node_id"] == "1"
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+async def test_a_client_with_no_token_is_told_how_to_get_one(routes, mode):
+    refusal = pytest.RaisesExc(MCPError, match="ruview-actors token create")
+    with pytest.RaisesGroup(refusal, flatten_subgroups=True, allow_unwrapped=True):
+        async with Client(routes.server.url, mode=mode):
+            pass
 
 
 @every_route
