@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.household import expect_headline, expect_on_return, room, tools_called
@@ -45,6 +46,7 @@ def test_a_failed_acknowledgement_shows_and_can_be_tried_again(home, household, 
     page.tolerated.append("ERR_INTERNET_DISCONNECTED")
     page.context.set_offline(True)
     expect_headline(page, "No connection")
+    expect(page.locator(".fall")).not_to_contain_text("since")  # that is no longer known
     button.click()
     expect(outcome).to_contain_text("The bridge does not answer")
 
@@ -53,7 +55,10 @@ def test_a_failed_acknowledgement_shows_and_can_be_tried_again(home, household, 
     expect(page.locator(".fall")).to_have_count(0)
 
 
-def test_the_default_grants_tell_of_a_fall(household, page, serve):
+@pytest.mark.parametrize("other_grant", [None, "events", "fleet"])
+def test_the_default_grants_tell_of_a_fall(home, household, page, serve, other_grant):
+    if other_grant:
+        home.grant("anonymous", other_grant, nodes=["2"])
     page.goto(serve().base_url)
     expect_headline(page, "Someone is home")
     household.fall(1)

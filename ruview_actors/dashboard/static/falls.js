@@ -8,14 +8,14 @@ const OPEN_SHOWN = 3;
 export const SENDING = Symbol("sending");
 
 /** `attempts` holds, by event id, SENDING or the refusal of an acknowledgement. */
-export function openFalls(home, attempts) {
+export function openFalls(home, attempts, { isLive }) {
   const shown = home.openFalls.slice(-OPEN_SHOWN);
   const older = home.openFalls.length - shown.length;
   const atLeast = home.moreFalls ? "At least " : "";
   return [
-    home.unlistedFalls.map((sensor) => unlistedFall(sensor, home.events)),
+    home.unlistedFalls.map((sensor) => unlistedFall(sensor)),
     // Oldest first, so that a new fall does not move a button that is about to be pressed.
-    shown.map((fall) => openFall(fall, attempts.get(fall.event_id))),
+    shown.map((fall) => openFall(fall, attempts.get(fall.event_id), isLive)),
     older > 0 && h("p", { class: "failure" }, `${atLeast}${count(older, "older fall")} also open.`),
   ];
 }
@@ -23,7 +23,7 @@ export function openFalls(home, attempts) {
 const title = (where, simulated) =>
   h("h2", {}, `${simulated ? "Simulated" : "Possible"} fall: ${where}`);
 
-function openFall(fall, attempt) {
+function openFall(fall, attempt, isLive) {
   const sending = attempt === SENDING;
   const button = { class: "primary", "data-fall": fall.event_id, "aria-disabled": String(sending) };
   return h(
@@ -33,7 +33,12 @@ function openFall(fall, attempt) {
       "div",
       {},
       title(place(fall.room, fall.node_id), fall.simulated),
-      h("p", {}, `${homeTime(fall.time)}, ${ago(Date.now() - fall.timestamp_ms)}. `, after(fall)),
+      h(
+        "p",
+        {},
+        `${homeTime(fall.time)}, ${ago(Date.now() - fall.timestamp_ms)}. `,
+        isLive && after(fall),
+      ),
     ),
     h(
       "div",
@@ -56,12 +61,16 @@ function after({ movement_resumed }) {
   return movement_resumed ? "There has been movement since." : "Not known if anyone has moved.";
 }
 
-function unlistedFall(sensor, events) {
+function unlistedFall(sensor) {
   return h(
     "article",
     { class: "fall" },
     h("div", {}, title(sensor.place, sensor.simulated), h("p", {}, "It was sensed recently.")),
-    h("div", { class: "outcome" }, refusals([events], "Seeing when, and acknowledging it,")),
+    h(
+      "div",
+      { class: "outcome" },
+      refusals([sensor.fallList], "Seeing when, and acknowledging it,"),
+    ),
   );
 }
 

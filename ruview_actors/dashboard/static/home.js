@@ -6,7 +6,7 @@ import { place } from "./words.js";
 // These are asked one by one, so that no `fleet` grant is needed.
 export const MAX_SENSORS = 24;
 const MAX_RATE_SENSORS = 6;
-const FALL_TALLY_MS = 30_000;
+const FALLS_MS = 30_000;
 export const FALL = "fall_risk_elevated";
 const JUST_FELL = 100;
 
@@ -45,7 +45,7 @@ export async function askHome(bridge, { withBodies }) {
     openFalls: openFalls.sort((a, b) => a.timestamp_ms - b.timestamp_ms),
     moreFalls: Boolean(status.omitted_open_events || (status.error && events.more)),
     // Where no list of falls is granted, a primitive is the only word of one.
-    unlistedFalls: followed.filter((s) => justFell(s) && !hasFallList(s, events) && !isListed(s)),
+    unlistedFalls: followed.filter((s) => justFell(s) && s.fallList.error && !isListed(s)),
     bodies: withBodies ? await askBodies(bridge, rooms) : undefined,
   };
 }
@@ -55,8 +55,6 @@ export const isSimulator = (sensor) => /(^|\.)sim-1$/.test(sensor.node_id);
 export const justFell = (sensor) =>
   !isSimulator(sensor) &&
   Boolean(sensor.states?.primitives?.some((s) => s.primitive === FALL && s.score === JUST_FELL));
-
-const hasFallList = (sensor, events) => Boolean(sensor.roomStatus) || !events.error;
 
 function sensorsOf(list, status) {
   const byId = new Map((list.nodes ?? []).map((node) => [node.node_id, { ...node }]));
@@ -84,12 +82,14 @@ function byNeed(sensors) {
 
 async function askSensor(bridge, sensor, events) {
   const node = { node_id: sensor.node_id };
+  // An answer that would list this node's falls. A grant may name other nodes only.
+  sensor.fallList =
+    sensor.roomStatus ??
+    (events.error ? events : await bridge.ask("events.list", { ...node, limit: 1 }, FALLS_MS));
   [sensor.presence, sensor.states, sensor.fallRisk] = await Promise.all([
     sensor.roomStatus ? undefined : bridge.ask("presence.now", node),
     sensor.status === "active" ? bridge.ask("primitives.list_active", node) : undefined,
-    hasFallList(sensor, events)
-      ? undefined
-      : bridge.ask("primitives.get", { ...node, primitive: FALL }, FALL_TALLY_MS),
+    sensor.fallList.error && bridge.ask("primitives.get", { ...node, primitive: FALL }, FALLS_MS),
   ]);
 }
 

@@ -32,7 +32,7 @@ export function render(phase, state) {
   byId("panels").hidden = !live;
   show(byId("link"), link(phase, state));
   show(byId("headline"), headline(headlineOf(phase, home, state.problem)));
-  show(byId("open-falls"), known && openFalls(known, state.attempts));
+  show(byId("open-falls"), known && openFalls(known, state.attempts, { isLive: Boolean(live) }));
   show(byId("notices"), live && notices(live));
   show(byId("rooms"), live ? rooms(live) : known && lastKnownRooms(known));
   panel("rates", home?.bodies, () => state.plots.render(home));

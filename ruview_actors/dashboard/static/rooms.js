@@ -33,7 +33,7 @@ export function rooms(home) {
       sensors.map((sensor) => sensor.states),
       "Seeing sleep, stillness and distress",
     ),
-    refusals([home.status], "Seeing how long each room has been so"),
+    refusals([home.status], "Showing when people came and went"),
   ];
 }
 

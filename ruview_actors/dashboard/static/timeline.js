@@ -2,10 +2,19 @@
 
 import { h, quiet, svg } from "./dom.js";
 import { refusals } from "./refusal.js";
-import { count, duration, homeClock, homeTime, place } from "./words.js";
+import { count, duration, homeClock, homeTime, place, wallClock } from "./words.js";
 
 const GAPS_NAMED = 2;
-const LAST_MARK = 99.3; // a fall can be newer than the last stored minute
+// Per cent of the width. A fall can be newer than the last stored minute.
+const LAST_MARK = 99.3;
+const LAST_LABEL = 85;
+// For a range of up to so many hours, the minutes between labels.
+const LABEL_STEPS = [
+  [1.5, 20],
+  [4, 60],
+  [13, 180],
+  [Infinity, 360],
+];
 const GAP_REASONS = { not_recording: "not recording", sensors_silent: "sensors silent" };
 const KEYS = { still: "Occupied", moving: "Moving", empty: "Empty", gap: "No data", fell: "Fall" };
 
@@ -92,10 +101,11 @@ function gaps({ gaps, gap_count, no_data_s }) {
 }
 
 function axis(times, edges) {
-  const every = Math.ceil(times.length / 4);
+  const hours = (Date.parse(times.at(-1)) - Date.parse(times[0])) / 3_600_000;
+  const [, minutes] = LABEL_STEPS.find(([mostHours]) => hours <= mostHours);
   const label = (time, index) =>
-    index % every === 0 &&
-    edges[index] < 82 &&
+    wallClock(time) % (minutes * 60_000) === 0 &&
+    edges[index] < LAST_LABEL &&
     svg("text", { x: `${edges[index]}%`, y: "1em" }, homeClock(time));
   return svg("svg", { class: "hours", "aria-hidden": true }, times.map(label));
 }

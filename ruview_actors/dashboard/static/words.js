@@ -1,10 +1,9 @@
 // Times, counts and names, for people.
 
-const CLOCK = { hour: "2-digit", minute: "2-digit" };
-const DAY = { weekday: "short", day: "numeric", month: "short" };
-const inUtc = (options) => new Intl.DateTimeFormat(undefined, { ...options, timeZone: "UTC" });
-const [clockOnly, dayAndClock] = [inUtc(CLOCK), inUtc({ ...DAY, ...CLOCK })];
-const withSeconds = new Intl.DateTimeFormat(undefined, { ...CLOCK, second: "2-digit" });
+const format = (options) => new Intl.DateTimeFormat(undefined, options);
+const clock = format({ timeStyle: "short", timeZone: "UTC" });
+const day = format({ weekday: "short", day: "numeric", month: "short", timeZone: "UTC" });
+const withSeconds = format({ timeStyle: "medium" });
 const conjunction = new Intl.ListFormat("en-GB");
 
 export const count = (n, one, many = `${one}s`) => `${n} ${n === 1 ? one : many}`;
@@ -26,14 +25,14 @@ export function duration(seconds) {
 /** A date whose UTC fields read as the home's clock did. */
 export const wallClock = (iso) => new Date(iso.replace(/[+-]\d\d:\d\d$/, "Z"));
 
-export const homeClock = (iso) => clockOnly.format(wallClock(iso));
+export const homeClock = (iso) => clock.format(wallClock(iso));
 
 /** With the day unless it is today, and a note if this device's clock would differ. */
 export function homeTime(iso) {
   const [wall, moment] = [wallClock(iso), new Date(iso)];
   const offsetMs = wall - moment;
   const today = new Date(Date.now() + offsetMs).toISOString().slice(0, 10);
-  const text = (iso.startsWith(today) ? clockOnly : dayAndClock).format(wall);
+  const text = `${iso.startsWith(today) ? "" : `${day.format(wall)}, `}${clock.format(wall)}`;
   return offsetMs === -moment.getTimezoneOffset() * 60_000 ? text : `${text} home time`;
 }
 
