@@ -1,6 +1,7 @@
 """The cache actor and the tables it writes."""
 
 import logging
+from bisect import insort
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -24,6 +25,7 @@ class Cache:
 
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
+        self.ordered_ids: list[str] = []  # by server, and then as people count
         self.poses: dict[tuple[str, bool], Poses] = {}
         self.upstreams: dict[tuple[str, str], Upstream] = {}
         self.ids_by_server: dict[tuple[str, bool], set[str]] = {}
@@ -61,6 +63,7 @@ class Cache:
             if old is None:
                 peers = self.ids_by_server.setdefault((record.server, record.simulator), set())
                 peers.add(record.node_id)
+                insort(self.ordered_ids, record.node_id, key=self._natural_order)
             self._notify(record.node_id, old, record)
         elif isinstance(record, Poses):
             old = self.poses.get((record.server, record.simulator))
@@ -69,6 +72,9 @@ class Cache:
             old = self.upstreams.get((record.kind, record.name))
             self.upstreams[record.kind, record.name] = record
         self._notify(type(record), old, record)
+
+    def _natural_order(self, node_id: str) -> tuple[str, int, str]:
+        return self.nodes[node_id].server, len(node_id), node_id
 
     def _notify(self, topic: Hashable, old: Record | None, new: Record) -> None:
         for listener in tuple(self._listeners.get(topic, ())):

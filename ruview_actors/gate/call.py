@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 
 from msgspec import Struct
 
@@ -10,7 +11,7 @@ from ruview_actors.errors import Code, Refusal, quoted
 from ruview_actors.gate.declarations import Operation
 from ruview_actors.gate.services import Services
 from ruview_actors.policy.authority import Denial, Needs
-from ruview_actors.policy.rules import Identity
+from ruview_actors.policy.rules import ANY_NODE, Identity
 from ruview_actors.policy.scopes import Scope, expand
 from ruview_actors.sessions.session import Session
 
@@ -46,7 +47,7 @@ class Call(Struct, gc=False):
 
     def nodes(self) -> list[Node]:
         """The nodes that this operation's scopes are granted for, in natural order."""
-        return self._nodes_where(self.covers)
+        return self._allowed(self.services.cache.ordered_ids, self.denial)
 
     def node(self) -> Node:
         """The node that `node_id` names. Raises the Refusal that says why there is none."""
@@ -83,7 +84,7 @@ class Call(Struct, gc=False):
             if denial := deny(self.who, fleet, None):
                 hint = f"Give node_id, one of: {_listed(nodes)}. To ask about all at once: "
                 self.enforce(None, Denial(denial.reason, hint + denial.message))
-            nodes = [node for node in nodes if not deny(self.who, fleet, node.node_id)]
+            nodes = self._allowed([n.node_id for n in nodes], partial(deny, self.who, fleet))
         return nodes
 
     def denial(self, node_id: str | None) -> Denial | None:
@@ -143,13 +144,13 @@ class Call(Struct, gc=False):
         return Refusal(Code.UNKNOWN_NODE, asked + known)
 
     def _visible_nodes(self) -> list[Node]:
-        rules, now = self.services.policy.rules, time.time()
-        return self._nodes_where(lambda node_id: rules.may_see(self.who.agent, node_id, now))
+        rules, cache, now = self.services.policy.rules, self.services.cache, time.time()
+        return [cache.nodes[i] for i in cache.ordered_ids if rules.may_see(self.who.agent, i, now)]
 
-    def _nodes_where(self, wanted: Callable[[str], bool]) -> list[Node]:
-        nodes = [node for node_id, node in self.services.cache.nodes.items() if wanted(node_id)]
-        nodes.sort(key=lambda node: (node.server, len(node.node_id), node.node_id))
-        return nodes
+    def _allowed(self, node_ids: list[str], denial: Callable[[str], Denial | None]) -> list[Node]:
+        if denial(ANY_NODE):
+            node_ids = [node_id for node_id in node_ids if not denial(node_id)]
+        return list(map(self.services.cache.nodes.__getitem__, node_ids))
 
 
 def _listed(nodes: list[Node]) -> str:

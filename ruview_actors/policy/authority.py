@@ -78,10 +78,6 @@ class Authority:
                 return Denial(f"{denial.reason} for the whole server", cause + denial.message)
         return None
 
-    def covers_every_node(self, agent: str, scope: Scope) -> bool:
-        permits = self._policy.rules.permits(agent, scope, None, time.time())
-        return any(permit.nodes is None for permit in permits)
-
     def expiry(self, agent: str, needs: Needs, node_id: str | None) -> float:
         """Unix seconds at which the first of these scopes lapses; infinite if none does."""
         rules, now = self._policy.rules, time.time()

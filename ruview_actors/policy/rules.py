@@ -16,6 +16,8 @@ from ruview_actors.settings.layout import Layout
 LOCAL = b"local"  # stdio and scripts: whoever started the process
 ANONYMOUS = b"anonymous"  # a loopback caller, while no token is required
 _LOOKUP_BYTES = 8
+# No grant can name this id, so only a grant for every node covers it.
+ANY_NODE = ""
 
 
 class Identity(Struct, frozen=True, gc=False):
@@ -111,7 +113,9 @@ def _permits(grants: Iterable[Grant], layout: Layout) -> dict[Scope, tuple[Permi
             continue
         expiry = grant.expiry()
         permit = Permit(
-            None if grant.nodes is None else frozenset(map(layout.node_id, grant.nodes)),
+            None
+            if grant.nodes is None
+            else frozenset(map(layout.node_id, grant.nodes)) - {ANY_NODE},
             math.inf if expiry is None else expiry,
             grant.max_subscription_s or DEFAULT_SUBSCRIPTION_S,
         )

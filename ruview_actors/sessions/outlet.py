@@ -1,6 +1,5 @@
 """The way from a session to its client, which may be listening or not."""
 
-from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
@@ -17,21 +16,24 @@ class Stream(Protocol):
 class Outlet:
     """Numbers what it pushes and keeps the newest, so that a broken stream can resume."""
 
-    __slots__ = ("_last_id", "_recent", "_sent_id", "_stream", "min_level")
+    __slots__ = ("_forgotten_id", "_last_id", "_recent", "_sent_id", "_stream", "min_level")
 
     def __init__(self) -> None:
         self._stream: Stream | None = None
-        self._recent: deque[tuple[int, bytes, Callable[[], bool]]] | None = None
+        # By message, so that a resource that keeps changing takes one place, and evicts no fall.
+        self._recent: dict[bytes, tuple[int, Callable[[], bool]]] = {}
+        self._forgotten_id = 0
         self._last_id = 0
         self._sent_id = 0
         self.min_level = 0  # set by logging/setLevel
 
     def push(self, message: bytes, still_allowed: Callable[[], bool]) -> None:
         """`still_allowed` is asked before a replay, since the policy may change until then."""
-        if self._recent is None:
-            self._recent = deque(maxlen=REPLAY_EVENTS)
         self._last_id += 1
-        self._recent.append((self._last_id, message, still_allowed))
+        self._recent.pop(message, None)
+        self._recent[message] = self._last_id, still_allowed
+        if len(self._recent) > REPLAY_EVENTS:
+            self._forgotten_id, _ = self._recent.pop(next(iter(self._recent)))
         if self._stream:
             self._sent_id = self._last_id
             self._stream.send_event(message, self._last_id)
@@ -44,14 +46,14 @@ class Outlet:
     def resume_point(self, last_event_id: int | None) -> tuple[int, int]:
         """The id after which a new stream starts, and how many events since then are gone."""
         after = self._sent_id if last_event_id is None else min(last_event_id, self._last_id)
-        return after, max(0, self._last_id - len(self._recent or ()) - after)
+        return after, max(0, self._forgotten_id - after)
 
     def attach(self, stream: Stream, after: int) -> None:
         """Replaces any earlier stream, whose client has most likely gone."""
         self.close()
         self._stream = stream
         self._sent_id = self._last_id
-        for event_id, message, still_allowed in tuple(self._recent or ()):
+        for message, (event_id, still_allowed) in tuple(self._recent.items()):
             if event_id > after and still_allowed():
                 stream.send_event(message, event_id)
 

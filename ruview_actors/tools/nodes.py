@@ -9,13 +9,11 @@ from ruview_actors.cache.readings import MAX_FRESH_S, LinkState, Node, Source, U
 from ruview_actors.gate.call import Call
 from ruview_actors.gate.declarations import Reach, tool
 from ruview_actors.gate.results import fitting
+from ruview_actors.policy.rules import ANY_NODE
 from ruview_actors.policy.scopes import Scope
 from ruview_actors.tools.reading import NoArguments, NodeId, is_simulated
 
 Status = Literal["active", "stale", "offline", "no_data"]
-
-# No grant can name this id, so only a grant for every node covers it.
-_ANY_NODE = ""
 
 
 @attrs.define(kw_only=True)
@@ -67,7 +65,7 @@ def node_list(call: Call, _: NoArguments) -> NodeList:
     the age of its newest data. A `simulated` node senses nobody real.
     """
     nodes = call.nodes()
-    servers = None if call.covers(_ANY_NODE) else {node.server for node in nodes}
+    servers = None if call.covers(ANY_NODE) else {node.server for node in nodes}
     upstreams = fitting(links(call, servers), budget=8_000)
     summaries = fitting((summary(call, node) for node in nodes), budget=30_000)
     return NodeList(summaries, len(nodes) - len(summaries), upstreams)

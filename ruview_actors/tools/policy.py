@@ -16,7 +16,7 @@ from ruview_actors.gate.results import fitting
 from ruview_actors.policy.authority import Needs
 from ruview_actors.policy.document import agent_name
 from ruview_actors.policy.redaction import redact
-from ruview_actors.policy.rules import LOCAL, Identity
+from ruview_actors.policy.rules import ANY_NODE, LOCAL, Identity
 from ruview_actors.policy.scopes import Scope, expand
 from ruview_actors.times import now_ms, parse_time
 from ruview_actors.tools import feeds, subscriptions
@@ -25,7 +25,7 @@ from ruview_actors.tools.reading import NodeId, OptionalNodeId
 AgentId = Annotated[
     str | None, Meta(max_length=80, description="Omit for yourself; another needs the audit scope")
 ]
-_ALWAYS_REDACTED = ["MAC addresses", "SSIDs", "RF signatures", "raw matrices", "private keypoints"]
+_ALWAYS_REDACTED = ["hardware addresses", "network names", "radio fingerprints", "raw radio data"]
 _SUBSCRIBING = {
     "pose": (subscriptions.pose_subscribe, feeds.POSE),
     "primitives": (subscriptions.primitives_subscribe, feeds.PRIMITIVES),
@@ -189,7 +189,7 @@ async def audit_log(call: Call, arguments: AuditArguments) -> AuditPage:
     page = fitting(entries)
     more = len(page) < len(entries) or len(entries) == arguments.limit
     # The owner's edits name nodes in their text, so they need a grant that names none.
-    every_node = call.services.authority.covers_every_node(call.who.agent, Scope.AUDIT)
+    every_node = call.covers(ANY_NODE)
     shown = [e for e in page if every_node or (e.node_id is not None and call.covers(e.node_id))]
     return AuditPage(shown, page[-1].id if more else None)
 
@@ -203,6 +203,6 @@ def _subject(call: Call, arguments: AboutAgent) -> Identity:
         return call.who
     authority = call.services.authority
     call.enforce(call.node_id, authority.deny(call.who, (Scope.AUDIT,), call.node_id))
-    if call.node_id is None and not authority.covers_every_node(call.who.agent, Scope.AUDIT):
+    if call.node_id is None and authority.deny(call.who, (Scope.AUDIT,), ANY_NODE):
         raise Refusal(Code.POLICY_DENIED, "Your audit grant names nodes, so give one as node_id.")
     return Identity(agent, LOCAL)

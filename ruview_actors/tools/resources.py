@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -13,6 +14,7 @@ from ruview_actors.gate.results import fitting
 from ruview_actors.policy.scopes import Scope
 from ruview_actors.sensing.primitives.descriptions import DESCRIPTIONS
 from ruview_actors.sensing.primitives.states import STALE
+from ruview_actors.settings.thresholds import Thresholds
 from ruview_actors.tools import bfld, nodes, pose, vitals
 from ruview_actors.tools.nodes import NodeArguments, NodeList
 from ruview_actors.tools.reading import NoArguments, ReadArguments, Unknown
@@ -126,7 +128,11 @@ def latest_scan(call: Call, node: Node, _: NodeArguments) -> bfld.ScanAnswer | U
 @resource("ruview://primitives/schema", "Primitives", Scope.PRIMITIVES, reach=Reach.GRANTED)
 def primitives_schema(call: Call, _: NoArguments) -> PrimitiveSchemas:
     """The ten primitives: the rule for each in this home, and the inputs that it needs."""
-    thresholds = call.services.settings.config.primitives
+    return _schemas(call.services.settings.config.primitives)
+
+
+@lru_cache(maxsize=1)
+def _schemas(thresholds: Thresholds) -> PrimitiveSchemas:
     return PrimitiveSchemas(
         [
             PrimitiveSchema(
@@ -182,5 +188,6 @@ def _table(
     return ["", f"## {title}", "", *(table if rows else ["None."])]
 
 
+@lru_cache(maxsize=1024)
 def _escaped(text: str | None) -> str:
     return re.sub(r"[\\`*|<>\[\]&]", r"\\\g<0>", " ".join((text or "").split()))
