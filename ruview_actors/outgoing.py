@@ -17,7 +17,12 @@ async def open_http_client(timeout_s: float) -> AsyncIterator["AsyncClient"]:
     def create() -> "AsyncClient":
         import httpx2
 
-        return httpx2.AsyncClient(timeout=timeout_s, follow_redirects=False, trust_env=False)
+        return httpx2.AsyncClient(
+            timeout=timeout_s,
+            follow_redirects=False,
+            trust_env=False,
+            verify=httpx2.create_ssl_context(),  # which does follow SSL_CERT_FILE
+        )
 
     # The import and the certificate store would each stall the loop.
     async with await trio.to_thread.run_sync(create) as client:

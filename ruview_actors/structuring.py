@@ -5,6 +5,7 @@ declaration gives both the check and the JSON Schema.
 """
 
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import StrEnum
 from itertools import islice
@@ -23,8 +24,9 @@ from ruview_actors.errors import quoted
 T = TypeVar("T")
 Hook = Callable[[Any, Any], Any]
 
-_OMITTED = (None, "", "null")
+OMITTED = (None, "", "null")
 _PROBLEMS_SHOWN = 5
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 class Invalid(ValueError):
@@ -52,6 +54,11 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f"did you mean '{nearest[0]}'?" if nearest else f"expected: {', '.join(names) or 'none'}"
 
 
+def written(table: Mapping[str, object], name: str) -> list[object]:
+    """The raw values of a field, however its name is spelled."""
+    return [value for key, value in table.items() if key.strip().lower() == name]
+
+
 def _problems(error: BaseException, path: tuple[object, ...]) -> Iterator[tuple[str, str]]:
     def dotted(*steps: object) -> str:
         return ".".join(repr(str(step)[:80])[1:-1] for step in (*path, *steps))
@@ -77,6 +84,8 @@ def _wrong(expected: str, value: object) -> ValueError:
 
 def _text(value: object, _: object) -> str:
     if type(value) is str:
+        if _NOT_TEXT.search(value):
+            raise _wrong("text with no NUL or lone surrogate", value)
         return value
     if type(value) is int:
         return str(value)
@@ -121,7 +130,7 @@ def _is_optional(kind: Any) -> bool:
 def _optional_hook(kind: Any) -> Hook:
     inner = get_args(kind)[0]
     hook = _converter.get_structure_hook(inner)
-    return lambda value, _: None if value in _OMITTED else hook(value, inner)
+    return lambda value, _: None if value in OMITTED else hook(value, inner)
 
 
 def _bounded_hook(kind: Any) -> Hook:
@@ -129,15 +138,13 @@ def _bounded_hook(kind: Any) -> Hook:
     hook = _converter.get_structure_hook(inner)
 
     def check(value: Any, _: object) -> Any:
-        # Length first, so that an oversized list is refused before it is walked.
-        if isinstance(value, str | list | dict):
-            if meta.max_length is not None and len(value) > meta.max_length:
-                raise ValueError(f"length {len(value)} is over the limit of {meta.max_length}")
-            if meta.min_length is not None and len(value) < meta.min_length:
-                raise ValueError(f"length {len(value)} is under the minimum of {meta.min_length}")
-        result = hook(value, inner)
-        if result is None:
+        # An oversized list is refused before it is walked; a number has a length once it is text.
+        if isinstance(value, list | dict):
+            _check_length(len(value), meta)
+        if (result := hook(value, inner)) is None:
             return None
+        if isinstance(result, str):
+            _check_length(len(result), meta)
         if meta.gt is not None and result <= meta.gt:
             raise _wrong(f"more than {meta.gt}", value)
         if meta.ge is not None and result < meta.ge:
@@ -147,6 +154,13 @@ def _bounded_hook(kind: Any) -> Hook:
         return result
 
     return check
+
+
+def _check_length(length: int, meta: msgspec.Meta) -> None:
+    if meta.max_length is not None and length > meta.max_length:
+        raise ValueError(f"length {length} is over the limit of {meta.max_length}")
+    if meta.min_length is not None and length < meta.min_length:
+        raise ValueError(f"length {length} is under the minimum of {meta.min_length}")
 
 
 def _sequence_hook(kind: Any) -> Hook:
@@ -190,7 +204,7 @@ def _record_hook(record: Any) -> Hook:
             raise _wrong("a table of names and values", value)
         if not names.issuperset(value):
             value = _fold_names(value, names)
-        return hook({k: v for k, v in value.items() if v not in _OMITTED or k not in defaulted}, _)
+        return hook({k: v for k, v in value.items() if v not in OMITTED or k not in defaulted}, _)
 
     return check
 

@@ -69,6 +69,7 @@ def run(
     settings: Settings, options: RunOptions, main: Callable[[Settings], Awaitable[None]]
 ) -> None:
     """Run `main` until it returns or a signal comes. A crash loop exits with status 1."""
+    gc.set_threshold(20_000, 10, 10)  # frequent collections cost start-up time, and find nothing
     globs = tuple(glob.strip() for glob in options.tools.split(",") if glob.strip())
 
     async def until_signal() -> None:
@@ -98,7 +99,6 @@ def run(
 def settle_memory() -> None:
     """What start-up made lives for ever, so the collector need not pause the loop to scan it."""
     gc.freeze()
-    gc.set_threshold(20_000, 10, 10)
 
 
 @asynccontextmanager

@@ -87,7 +87,7 @@ def _parse(text: str) -> tuple[float, str] | None:
         line = _lines.decode(text.strip())
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"{expected} ({error})") from None
-    check_version(line.version, FORMAT_VERSION)
+    check_version({"version": line.version}, FORMAT_VERSION)
     frame = bytes(line.frame).decode()
     if line.version is not None and not frame:
         return None

@@ -10,7 +10,7 @@ from msgspec import Struct
 from ruview_actors.audit.actor import Audit
 from ruview_actors.cache.store import Cache
 from ruview_actors.policy.actor import Policy
-from ruview_actors.policy.rules import Identity, Rules
+from ruview_actors.policy.rules import ANY_NODE, Identity, Rules
 from ruview_actors.policy.scopes import BIOMETRIC_SCOPES, Scope, abbreviate
 
 Needs = tuple[Scope, ...]  # unbundled scopes
@@ -77,6 +77,9 @@ class Authority:
                 cause = "This data belongs to a whole server, so it needs all of its nodes. "
                 return Denial(f"{denial.reason} for the whole server", cause + denial.message)
         return None
+
+    def covers_every_node(self, agent: str, scope: Scope) -> bool:
+        return self._policy.rules.grants(agent, (scope,), ANY_NODE, time.time())
 
     def expiry(self, agent: str, needs: Needs, node_id: str | None) -> float:
         """Unix seconds at which the first of these scopes lapses; infinite if none does."""

@@ -12,7 +12,7 @@ from msgspec import Meta
 from ruview_actors.errors import quoted
 from ruview_actors.policy.scopes import DEFAULT_SCOPES, Scope
 from ruview_actors.settings.config import check_version
-from ruview_actors.structuring import Invalid, structure
+from ruview_actors.structuring import OMITTED, Invalid, structure, written
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 4 << 20
@@ -49,11 +49,8 @@ class Grant:
     @staticmethod
     def reshape(raw: object) -> object:
         """Empty text usually means "omitted", which here would widen the grant to every node."""
-        if isinstance(raw, dict):
-            return {
-                key: [] if key.strip().lower() == "nodes" and value in ("", "null") else value
-                for key, value in raw.items()
-            }
+        if isinstance(raw, dict) and any(v in ("", "null") for v in written(raw, "nodes")):
+            raise ValueError("nodes must be a list; leave it out to grant every node")
         return raw
 
     def expiry(self) -> float | None:
@@ -72,14 +69,16 @@ class Grant:
         )
 
 
+def _digest(spelled: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{64}", digest := spelled.strip().lower()):
+        raise ValueError("sha256 must be 64 hex digits; make tokens with `token create`")
+    return digest
+
+
 @attrs.frozen
 class Token:
-    sha256: str
+    sha256: str = attrs.field(converter=_digest)
     created: str | None = None
-
-    def __attrs_post_init__(self) -> None:
-        if not re.fullmatch(r"\s*[0-9a-fA-F]{64}\s*", self.sha256):
-            raise ValueError("sha256 must be 64 hex digits; make tokens with `token create`")
 
 
 @attrs.frozen
@@ -107,8 +106,15 @@ class Document:
     everyone: tuple[Grant, ...] = (Grant(DEFAULT_SCOPES),)
     agents: dict[str, Agent] = attrs.field(factory=dict, converter=_fold_agent_names)
 
+    @staticmethod
+    def reshape(raw: object) -> object:
+        """A null would mean "the default", which grants more than an empty list."""
+        if isinstance(raw, dict) and any(value in OMITTED for value in written(raw, EVERYONE)):
+            return {key: [] if key.strip().lower() == EVERYONE else raw[key] for key in raw}
+        return raw
+
     def __attrs_post_init__(self) -> None:
-        digests = [t.sha256.strip().lower() for a in self.agents.values() for t in a.tokens]
+        digests = [t.sha256 for a in self.agents.values() for t in a.tokens]
         if len(set(digests)) < len(digests):
             raise ValueError("one token is listed twice")
 
@@ -126,10 +132,7 @@ def parse(content: bytes) -> Document:
         text = content.decode("utf-8-sig")
         data = json.loads(text, object_pairs_hook=_without_repeats)
         if isinstance(data, dict):
-            check_version(data.get("version"), FORMAT_VERSION)
-            # A null would mean "the default", which grants more than an empty list.
-            if data.get(EVERYONE, []) in (None, "", "null"):
-                data[EVERYONE] = []
+            check_version(data, FORMAT_VERSION)
         return structure(data, Document)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1

@@ -12,13 +12,13 @@ from ruview_actors.errors import SetupError, quoted
 from ruview_actors.settings.recording import AlertRule, History
 from ruview_actors.settings.thresholds import Thresholds
 from ruview_actors.settings.urls import web_address
-from ruview_actors.structuring import structure
+from ruview_actors.structuring import OMITTED, structure, written
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1 << 20
 
-Count = Annotated[int, Meta(ge=1)]
-Positive = Annotated[float, Meta(gt=0)]
+Count = Annotated[int, Meta(ge=1, le=10**9)]
+Positive = Annotated[float, Meta(ge=0.001, le=1e9)]
 Name = Annotated[str, Meta(min_length=1, max_length=80)]
 
 
@@ -141,14 +141,17 @@ def parse_config(content: bytes) -> Config:
         raise ValueError("the file is not UTF-8 text; save it as UTF-8") from None
     except RecursionError:
         raise ValueError("values are nested too deeply") from None
-    check_version(data.get("version"), FORMAT_VERSION)
+    check_version(data, FORMAT_VERSION)
     return structure(data, Config)
 
 
-def check_version(found: object, supported: int) -> None:
+def check_version(data: dict[str, object], supported: int) -> None:
     """Comes before the other checks, which a newer format would fail for the wrong reason."""
-    if found is not None and structure(found, int) > supported:
-        raise ValueError(f"its format {found} is newer than this release; upgrade ruview-actors")
+    for found in written(data, "version"):
+        if found not in OMITTED and (number := structure(found, int)) > supported:
+            raise ValueError(
+                f"its format {number} is newer than this release; upgrade ruview-actors"
+            )
 
 
 def load_config(path: Path) -> Config:

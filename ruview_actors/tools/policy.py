@@ -203,6 +203,6 @@ def _subject(call: Call, arguments: AboutAgent) -> Identity:
         return call.who
     authority = call.services.authority
     call.enforce(call.node_id, authority.deny(call.who, (Scope.AUDIT,), call.node_id))
-    if call.node_id is None and authority.deny(call.who, (Scope.AUDIT,), ANY_NODE):
+    if call.node_id is None and not authority.covers_every_node(call.who.agent, Scope.AUDIT):
         raise Refusal(Code.POLICY_DENIED, "Your audit grant names nodes, so give one as node_id.")
     return Identity(agent, LOCAL)

@@ -40,6 +40,7 @@ def test_a_file_as_people_save_it_means_the_same(saved):
         ('"vitals"', '"vitals",', 6, "(column"),
         ('"nodes"', '"node"', 6, "did you mean 'nodes'"),
         ('["1"]', '"12"', 6, "expected a list"),
+        ('["1"]', '""', 6, "leave it out"),
         ("2030-01-31T18:00Z", "01/02/2030", 6, "ISO time"),
         ("2030-01-31T18:00Z", "2030-01-31T18:00", 6, "offset"),
         ('"version": 1,', '"version": 1,\n"version": 1,', 3, "given twice"),
@@ -52,10 +53,6 @@ def test_a_mistake_is_named_with_its_line(old, new, line, words):
         parse(CLEAN.replace(old, new).encode())
     assert broken.value.line == line
     assert words in str(broken.value)
-
-
-def test_empty_text_for_the_nodes_grants_none_and_not_all():
-    assert parse(CLEAN.replace('["1"]', '""').encode()).agents["carer"].grants[0].nodes == ()
 
 
 def test_editors_at_once_lose_no_change_and_the_files_are_private(home):
