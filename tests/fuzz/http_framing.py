@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+from itertools import pairwise
 
 import h11
 
@@ -57,9 +58,9 @@ def as_h11_frames_it(data):
 def check_framing(server, data, cuts=()):
     """Returns the number of requests served."""
     whole = served(server, [data])
-    if cuts:
+    if cuts and data:
         ends = sorted({0, *cuts, len(data)})
-        assert served(server, [data[a:b] for a, b in zip(ends, ends[1:], strict=False)]) == whole
+        assert served(server, [data[a:b] for a, b in pairwise(ends)]) == whole
     # Either parser may refuse what the other takes, but they must never see different requests.
     plain = served(server, [b"".join(as_h11_frames_it(data))])
     assert whole[: len(plain)] == plain[: len(whole)]

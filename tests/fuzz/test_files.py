@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from ruview_actors.policy.document import BrokenPolicy, parse
 from ruview_actors.settings.config import Config, parse_config
+from ruview_actors.settings.layout import Layout
 from tests.fuzz.files import CONFIG, POLICY, check_config, check_policy, toml
 from tests.fuzz.messages import example_arguments, open_household
 from tests.fuzz.strategies import NUMBERS, TEXTS, damaged, each_damage, spliced
@@ -41,6 +42,12 @@ def test_a_newer_format_is_refused_however_its_key_is_spelled(spelled):
         parse(encoded({spelled: 2}))
     with pytest.raises(ValueError, match="newer"):
         parse_config(toml({spelled: 2}))
+
+
+@pytest.mark.parametrize("spelled", [" M\xc3E BED", "Ma\u0303e bed", "M\xe3e\xa0bed"])
+def test_a_room_finds_its_node_however_the_name_is_spelled(spelled):
+    config = {"nodes": {"1": {"name": "M\xe3e bed"}}, "rooms": {"a": {"nodes": [spelled]}}}
+    assert Layout.of(parse_config(toml(config))).rooms["a"].nodes == ("1",)
 
 
 @pytest.mark.parametrize("section", CONFIG)
