@@ -32,15 +32,14 @@ def probe(server: Server, packet: Frames, node: int, rate: float) -> Call:
     return attrs.evolve(call, change=change)
 
 
-def settle(server: Server, probes: Sequence[Call]) -> int:
-    """Send the probes' packets until each shows. Gives the count of packets sent before that."""
+def settle(server: Server, probes: Sequence[Call]) -> None:
+    """Send the probes' packets until each shows."""
     upstream = [server.installation.upstreams[PROBE]]
     changes = [(call, call.change) for call in probes if call.change]
     packets = [change.packet for _, change in changes]
-    earlier = feed(upstream, [{"packets": packets, "per_s": 10 * len(packets)}])
+    feed(upstream, [{"packets": packets, "per_s": 10 * len(packets)}])
     server.wait_for(*(attrs.evolve(call, expect=[change.shows]) for call, change in changes))
     feed(upstream, [])
-    return earlier
 
 
 def probe_cycle(server: Server, packet: Frames, node: int) -> list[Call]:
@@ -50,14 +49,13 @@ def probe_cycle(server: Server, packet: Frames, node: int) -> list[Call]:
     return probes
 
 
-def flood(server: Server, packet: Frames, seconds: float) -> tuple[float, float]:
+def flood(server: Server, packet: Frames, count: int) -> tuple[float, float]:
     """Send as fast as the server reads: packets a second, and its CPU microseconds for each."""
     packets = [packet(1, rate) for rate in RATES[1:]]
     settle(server, [probe(server, packet, 1, RATES[1])])
     last = probe(server, packet, 1, RATES[0])
     used, began = server.process.cpu_s(), time.perf_counter()
-    feed([server.installation.upstreams[PROBE]], [{"packets": packets, "per_s": 1e9}])
-    time.sleep(seconds)
+    server.installation.upstreams[PROBE].burst(packets, count)
     # The clock runs until a last packet shows, so frames that sit in buffers do not count.
-    sent = settle(server, [last])
-    return sent / (time.perf_counter() - began), (server.process.cpu_s() - used) / sent * 1e6
+    settle(server, [last])
+    return count / (time.perf_counter() - began), (server.process.cpu_s() - used) / count * 1e6

@@ -72,7 +72,7 @@ class Server:
                 return call.is_answered_by(self.client.answer(call))
 
             try:
-                self.process.wait_for("an answer", is_answered, seconds=15)
+                self.process.wait_for("an answer", is_answered)
             except RuntimeError:
                 self.client.result(call)  # raises with the answer that it does get
 

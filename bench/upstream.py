@@ -80,14 +80,17 @@ class Upstream:
         opened = generator.ask("listen", routes=routes)
         return cls(generator, opened["server"], f"http://127.0.0.1:{opened['port']}")
 
+    def burst(self, packets: Sequence[Sequence[str]], count: int) -> None:
+        self.generator.ask("burst", server=self.handle, packets=packets, count=count)
+
     def change(self, packet: Sequence[str], shows: str) -> Change:
         return Change(self.handle, packet, shows)
 
 
-def feed(upstreams: Sequence[Upstream], streams: Sequence[dict[str, Any]]) -> int:
-    """Replace what the servers send. Gives the number of packets sent since the last call."""
+def feed(upstreams: Sequence[Upstream], streams: Sequence[dict[str, Any]]) -> None:
+    """Replace what the servers send."""
     handles = [upstream.handle for upstream in upstreams]
-    return int(upstreams[0].generator.ask("feed", servers=handles, streams=streams))
+    upstreams[0].generator.ask("feed", servers=handles, streams=streams)
 
 
 @contextmanager

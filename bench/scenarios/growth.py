@@ -7,11 +7,11 @@ the fleet in the cache but silent.
 """
 
 from collections.abc import Iterator
-from functools import partial
 
+from bench.clients import fields, tool
 from bench.harness import HOUSEHOLD, Bench
 from bench.load import Group, Timing
-from bench.probes import flood, vitals_packet
+from bench.probes import RATES, flood, vitals_packet
 from bench.product import Server
 from bench.results import Bars, Row, at_most, figure
 from bench.upstream import Fleet, feed
@@ -25,9 +25,8 @@ def run(bench: Bench) -> Iterator[Row | Bars]:
         fleet = Fleet(nodes, servers, csi_per_s=0)
         with bench.serving(fleet, probe=True) as server:
             by_nodes[len(fleet.ids)] = _read(bench, server, 64)
-            feed([*server.installation.upstreams.values()], [])
-            server.process.wait_for("the backlog", partial(_is_idle, server))
-            write_us.append(flood(server, vitals_packet, bench.seconds(1))[1])
+            _silence(server)
+            write_us.append(flood(server, vitals_packet, bench.count(10_000))[1])
     for sessions in (1, 100, bench.count(10_000)):
         with bench.serving(HOUSEHOLD) as server:
             by_sessions[sessions] = _read(bench, server, sessions)
@@ -48,8 +47,17 @@ def run(bench: Bench) -> Iterator[Row | Bars]:
     yield Bars("growth", "Median latency of presence.now", "ms", {"median": medians})
 
 
-def _is_idle(server: Server) -> bool:
-    return server.process.cpu_share(0.2) < 0.1
+def _silence(server: Server) -> None:
+    """Stop the fleet, and wait until the server has read all that it sent."""
+    upstreams, fleet = server.installation.upstreams, server.installation.fleet
+    feed([*upstreams.values()], [])
+    shows = fields(breathing_rate_bpm=RATES[0])
+    for name, first_node in zip(fleet.server_names, [*fleet.ids][:: fleet.nodes], strict=True):
+        last = tool("vitals.get_breathing", shows, node_id=first_node)
+        # Repeated, as a link that has fallen behind may be reconnecting.
+        feed([upstreams[name]], [{"packets": [vitals_packet(1, RATES[0])], "per_s": 10}])
+        server.wait_for(last)
+        feed([upstreams[name]], [])
 
 
 def _read(bench: Bench, server: Server, sessions: int) -> Timing:

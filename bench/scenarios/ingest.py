@@ -1,7 +1,7 @@
 """Ingest.
 
-The whole server's CPU time while frames arrive and nobody calls. Flat out, the generator sends as
-fast as the server reads, and the clock stops once the last frame shows in an answer.
+The whole server's CPU time while frames arrive and nobody calls. Flat out, the generator sends
+10,000 frames as fast as the server reads, and the clock stops once the last shows in an answer.
 """
 
 from collections.abc import Iterator
@@ -33,6 +33,6 @@ def run(bench: Bench) -> Iterator[Row]:
             ("`sensing_update` of 15 KB", csi_packet, at_least(5000)),
             ("`edge_vitals`", vitals_packet, None),
         ):
-            per_s, cpu_us = flood(server, packet, bench.seconds(2))
+            per_s, cpu_us = flood(server, packet, bench.count(10_000))
             note = f"{figure(cpu_us, 'µs')} of CPU each"
             yield Row(f"{name}, flat out", per_s, "frames/s", target, note)

@@ -13,7 +13,7 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::{json, Value};
 
-use upstream::{Stream, Upstream};
+use upstream::{Packet, Stream, Upstream};
 
 type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 
@@ -24,10 +24,16 @@ enum Command {
     Listen {
         routes: HashMap<String, String>,
     },
-    /// Replace what some servers send, and tell how many packets they had sent.
+    /// Replace what some servers keep sending.
     Feed {
         servers: Vec<usize>,
         streams: Vec<Stream>,
+    },
+    /// Send `count` packets from a cycle, as fast as they are read.
+    Burst {
+        server: usize,
+        packets: Vec<Packet>,
+        count: usize,
     },
     Load(load::Plan),
     Push(push::Plan),
@@ -42,10 +48,16 @@ fn run(line: &str, upstreams: &mut Vec<Upstream>) -> Outcome<Value> {
         }
         Command::Feed { servers, streams } => {
             let streams = streams.into();
-            let phase = |place| place as f64 / servers.len() as f64;
-            let feed =
-                |(place, &server): (usize, &usize)| upstreams[server].feed(&streams, phase(place));
-            json!(servers.iter().enumerate().map(feed).sum::<u64>())
+            for (place, &server) in servers.iter().enumerate() {
+                upstreams[server].feed(&streams, place as f64 / servers.len() as f64);
+            }
+            Value::Null
+        }
+        Command::Burst { server, packets, count } => {
+            for packet in packets.iter().cycle().take(count) {
+                upstreams[server].send(packet)?;
+            }
+            Value::Null
         }
         Command::Load(plan) => json!(load::run(&plan, upstreams)?),
         Command::Push(plan) => json!(push::run(&plan, upstreams)?),

@@ -31,15 +31,9 @@ struct Link {
     tick: AtomicU64,
 }
 
-#[derive(Default)]
-struct Feeding {
-    stopped: AtomicBool,
-    sent: AtomicU64,
-}
-
 pub struct Upstream {
     link: Arc<Link>,
-    feeding: Arc<Feeding>,
+    stopped: Arc<AtomicBool>,
 }
 
 fn write_frame(output: &mut Vec<u8>, opcode: OpCode, parts: &[&[u8]]) {
@@ -120,18 +114,17 @@ impl Link {
         Ok(socket.shutdown(std::net::Shutdown::Both)?)
     }
 
-    fn play(&self, stream: &Stream, phase: f64, feeding: &Feeding) {
+    fn play(&self, stream: &Stream, phase: f64, stopped: &AtomicBool) {
         let start = Instant::now();
         let mut place = 0;
         for count in 0u64.. {
             let due = start + Duration::from_secs_f64((count as f64 + phase) / stream.per_s);
             thread::sleep(due.saturating_duration_since(Instant::now()));
-            if feeding.stopped.load(Relaxed) {
+            if stopped.load(Relaxed) {
                 return;
             }
             if self.send(&stream.packets[place % stream.packets.len()]).is_some() {
                 place += 1;
-                feeding.sent.fetch_add(1, Relaxed);
             }
         }
     }
@@ -141,7 +134,7 @@ impl Upstream {
     pub fn listen(routes: HashMap<String, String>) -> Outcome<(Self, u16)> {
         let listener = TcpListener::bind("127.0.0.1:0")?;
         let port = listener.local_addr()?.port();
-        let upstream = Self { link: Arc::default(), feeding: Arc::default() };
+        let upstream = Self { link: Arc::default(), stopped: Arc::default() };
         let (link, routes) = (upstream.link.clone(), Arc::new(routes));
         thread::spawn(move || {
             for socket in listener.incoming().flatten() {
@@ -154,15 +147,13 @@ impl Upstream {
     }
 
     /// `phase`, a share of one interval, keeps several servers from sending in step.
-    pub fn feed(&mut self, streams: &Arc<[Stream]>, phase: f64) -> u64 {
-        let earlier = std::mem::take(&mut self.feeding);
-        earlier.stopped.store(true, Relaxed);
+    pub fn feed(&mut self, streams: &Arc<[Stream]>, phase: f64) {
+        std::mem::take(&mut self.stopped).store(true, Relaxed);
         for index in 0..streams.len() {
-            let (link, feeding, streams) =
-                (self.link.clone(), self.feeding.clone(), streams.clone());
-            thread::spawn(move || link.play(&streams[index], phase, &feeding));
+            let (link, stopped, streams) =
+                (self.link.clone(), self.stopped.clone(), streams.clone());
+            thread::spawn(move || link.play(&streams[index], phase, &stopped));
         }
-        earlier.sent.load(Relaxed)
     }
 
     pub fn send(&self, packet: &Packet) -> Outcome<Instant> {
