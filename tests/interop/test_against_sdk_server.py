@@ -84,10 +84,12 @@ DIFFERENCES = {
         (MODERN, "tools/list", "Mcp-Method twice"),
         lambda request, ours, _: request.repeated and _is(ours, 400, -32000),
     ),
-    "a sessionless client's response is accepted and dropped": Difference(
+    "a sessionless client's response is treated like a notification": Difference(
         (MODERN, "tools/list", "a response"),
         lambda request, ours, theirs: (
-            request.wrap(b"") == RESPONSE and ours.status == 202 and _is(theirs, 400, -32600)
+            request.wrap(b"") == RESPONSE
+            and (ours.status == 202 or _is(ours, 400, -32022))
+            and _is(theirs, 400, -32600)
         ),
     ),
     "a misshapen _meta is overlooked in a session": Difference(
