@@ -63,9 +63,12 @@ capacity = 1000
 @contextlib.contextmanager
 def clock_from(moment):
     """Retention goes by the wall clock, so a stored home is whole only near its own date."""
-    real = time.time
-    offset = datetime.fromisoformat(moment).timestamp() - real()
-    with mock.patch.object(time, "time", lambda: real() + offset):
+    offset = datetime.fromisoformat(moment).timestamp() - time.time()
+
+    def shifted(real=time.time):
+        return real() + offset
+
+    with mock.patch.object(time, "time", shifted):
         yield
 
 
