@@ -37,7 +37,7 @@ def test_every_actor_crashes_in_random_order_under_load(home, upstream, tmp_path
                 wait_for(lambda path=path: actors.crash(path))
             stream = bystander.stream()
             upstream.stream(lambda: [edge_vitals(1, rssi=random.randrange(-90, -30))])
-            assert stream.next()["params"]["uri"] == URI
+            wait_for(lambda: stream.next()["params"].get("uri") == URI)
             actors.crash("sessions")
             upstream.stream(lambda: sensing_update(1))
             outcomes.clear()

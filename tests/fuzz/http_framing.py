@@ -60,7 +60,9 @@ def check_framing(server, data, cuts=()):
     whole = served(server, [data])
     if cuts and data:
         ends = sorted({0, *cuts, len(data)})
-        assert served(server, [data[a:b] for a, b in pairwise(ends)]) == whole
+        split = served(server, [data[a:b] for a, b in pairwise(ends)])
+        # A refusal before an awaited body rightly ends the connection.
+        assert split == (whole[: len(split)] if b"100-continue" in data.lower() else whole)
     # Either parser may refuse what the other takes, but they must never see different requests.
     plain = served(server, [b"".join(as_h11_frames_it(data))])
     assert whole[: len(plain)] == plain[: len(whole)]

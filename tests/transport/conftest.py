@@ -19,7 +19,7 @@ def server(request, tmp_path_factory):
 def start(home):
     """Starts a server on `home` as it is by then."""
     with contextlib.ExitStack() as stack:
-        yield lambda poller="queue": stack.enter_context(
+        yield lambda poller="native": stack.enter_context(
             contextlib.closing(StillServer(home, poller))
         )
 

@@ -1,6 +1,5 @@
 """The real server on a real port, in a thread of this process, on a clock that tests move."""
 
-import selectors
 import threading
 from concurrent.futures import Future
 from unittest import mock
@@ -8,25 +7,28 @@ from unittest import mock
 import trio
 import trio.testing
 
+from ruview_actors.transport.http.polling import TaskPoller, new_poller
 from tests.support.upstream import wait_for
 from tests.transport.wire import TIMEOUT_S, Wire
 
-# Windows has only `select`, which makes the server choose its other poller.
-POLLERS = {"queue": selectors.DefaultSelector, "tasks": selectors.SelectSelector}
+POLLERS = {"native": new_poller, "tasks": TaskPoller}
 
 
 class StillServer:
     """No time passes for it between calls of `wait`, however loaded the machine is."""
 
-    def __init__(self, home, poller="queue"):
+    def __init__(self, home, poller="native"):
         self._clock, self._wires, self._stop = trio.testing.MockClock(), [], trio.Event()
         ready = Future()
         self._thread = threading.Thread(
             target=trio.run, args=(self._run, home, ready), kwargs={"clock": self._clock}
         )
-        with mock.patch.object(selectors, "DefaultSelector", POLLERS[poller]):
+        with mock.patch(
+            "ruview_actors.transport.http.server.new_poller", wraps=POLLERS[poller]
+        ) as chosen:
             self._thread.start()
             self._token, self.port = ready.result(TIMEOUT_S)
+        chosen.assert_called_once()
 
     async def _run(self, home, ready):
         try:
