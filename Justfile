@@ -35,13 +35,22 @@ format:
 
 # Test against the real sensing server (Linux; builds it with Cargo)
 test-upstream *options: programs
+    sh scripts/install-programs.sh ip
     uv run --extra hnsw sh tests/upstream/run.sh {{ options }}
 
 # Run the tests that take minutes: installs, nginx and Claude Code
 test-slow *options: programs
-    sh scripts/install-programs.sh nginx tmux
+    sh scripts/install-programs.sh nginx tmux ip
     sh tests/interop/install.sh claude
-    {{ pytest }} -m slow {{ options }}
+    {{ pytest }} -m slow --ignore tests/faults/test_soak.py {{ options }}
+
+# Run a server under churn and faults, and check that it ends as it began
+soak minutes="20": programs
+    SOAK_MINUTES={{ minutes }} {{ pytest }} -m slow -s tests/faults/test_soak.py
+
+# Fuzz one parser with atheris: http, rpc, config, policy, frame or topic
+fuzz target seconds="120":
+    uv run --group fuzz python -m tests.fuzz {{ target }} -max_total_time={{ seconds }}
 
 # Measure, and rewrite docs/performance.md (Linux; needs two idle cores, Go, Cargo and Node)
 bench *scenarios: programs

@@ -30,7 +30,7 @@ class SetupError(Exception):
 
 def quoted(text: object) -> str:
     """Outside text made safe and short enough to repeat in a message."""
-    shown = repr(text)
+    shown = repr(text[:80] if isinstance(text, str) else text)
     return shown if len(shown) <= 80 else shown[:77] + "..."
 
 

@@ -138,12 +138,12 @@ def _bounded_hook(kind: Any) -> Hook:
     hook = _converter.get_structure_hook(inner)
 
     def check(value: Any, _: object) -> Any:
-        # An oversized list is refused before it is walked; a number has a length once it is text.
-        if isinstance(value, list | dict):
+        # What is oversized is refused before it is walked; a number has a length once it is text.
+        if isinstance(value, str | list | dict):
             _check_length(len(value), meta)
         if (result := hook(value, inner)) is None:
             return None
-        if isinstance(result, str):
+        if isinstance(result, str) and result is not value:
             _check_length(len(result), meta)
         if meta.gt is not None and result <= meta.gt:
             raise _wrong(f"more than {meta.gt}", value)
@@ -202,6 +202,8 @@ def _record_hook(record: Any) -> Hook:
             value = reshape(value)
         if not isinstance(value, dict):
             raise _wrong("a table of names and values", value)
+        if len(value) > len(names) + _PROBLEMS_SHOWN:
+            value = dict(islice(value.items(), len(names) + _PROBLEMS_SHOWN))  # refused anyway
         if not names.issuperset(value):
             value = _fold_names(value, names)
         return hook({k: v for k, v in value.items() if v not in OMITTED or k not in defaulted}, _)

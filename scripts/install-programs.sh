@@ -12,7 +12,7 @@ done
 if command -v apt-get >/dev/null; then
     as_root=""
     [ "$(id -u)" = 0 ] || as_root=sudo
-    packages=$(echo "$missing" | sed 's/c++/g++ python3-dev/; s/nginx/nginx-light/')
+    packages=$(echo "$missing" | sed 's/c++/g++ python3-dev/; s/nginx/nginx-light/; s/ ip$/ iproute2/')
     $as_root apt-get update -qq
     # shellcheck disable=SC2086
     $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $packages

@@ -1,4 +1,4 @@
-"""One client's socket: frames its requests, and writes to it without ever waiting."""
+"""One client's socket: answers its requests in order, and writes to it without ever waiting."""
 
 import logging
 import math
@@ -10,9 +10,10 @@ from typing import Protocol
 
 import trio
 
-from ruview_actors.transport.http import framing, responses
-from ruview_actors.transport.http.framing import END_OF_HEAD, ChunkedBody, Head, parse_head
+from ruview_actors.transport.http import responses
+from ruview_actors.transport.http.framing import END_OF_HEAD, Head
 from ruview_actors.transport.http.polling import READ, WRITE, Poller
+from ruview_actors.transport.http.reading import SMALL_BODY_BYTES, Allowance, RequestReader
 from ruview_actors.transport.http.responses import BadRequest, with_headers
 
 logger = logging.getLogger(__name__)
@@ -21,7 +22,6 @@ REQUEST_DEADLINE_S = 10  # to send a whole request, and to take some of a respon
 IDLE_S = 300
 KEEP_ALIVE_S = 15
 MAX_BACKLOG_BYTES = 131_072
-SPARE_BODY_BYTES = 32 << 20  # shared by all bodies that take more than one read
 _LINGER_S = 2
 _RECENT_S = 0.9
 _READ_BYTES = 16_384  # a whole TLS record, so that none waits unseen inside OpenSSL
@@ -49,20 +49,17 @@ class Pool:
         self.nursery = nursery
         self.connections: dict[Connection, None] = {}  # oldest first
         self.clock = trio.current_time()  # coarse: set at each sweep
-        self.spare_body_bytes = SPARE_BODY_BYTES
+        self.allowance = Allowance()
 
 
 class Connection:
     __slots__ = (
         "_backlog",
-        "_body",
         "_busy",
         "_ending",
-        "_head",
         "_interest",
         "_pool",
-        "_received",
-        "_reserved",
+        "_reader",
         "_socket",
         "_unserved",
         "closed",
@@ -75,10 +72,7 @@ class Connection:
     def __init__(self, sock: socket.socket, pool: Pool) -> None:
         self._socket = sock
         self._pool = pool
-        self._received = b""
-        self._head: Head | None = None  # of the request whose body is awaited
-        self._body: bytearray | ChunkedBody | None = None
-        self._reserved = 0
+        self._reader = RequestReader(pool.allowance)
         self._backlog = b""
         self._busy: Head | None = None  # of the request that a task is answering
         self._unserved = False  # pipelined requests wait for their turn
@@ -100,7 +94,7 @@ class Connection:
     @property
     def is_idle(self) -> bool:
         """It is only kept alive, and has had no request since the last sweeps."""
-        at_work = self._busy or self._head or self._received or self._backlog or self.closed
+        at_work = self._busy or self._reader.has_input or self._backlog or self.closed
         return not at_work and self.deadline < self._pool.clock + IDLE_S - _RECENT_S
 
     def send_event(self, message: bytes, event_id: int | None = None) -> None:
@@ -126,8 +120,8 @@ class Connection:
         if self.closed:
             return
         self.closed = True
-        self._drop_request()
-        self._received = self._backlog = b""
+        self._reader.clear()
+        self._backlog = b""
         del self._pool.connections[self]
         self._pool.poller.watch(self._socket, 0, self.close)
         self._end_tls()
@@ -140,7 +134,7 @@ class Connection:
             # Proxies and clients give up on a response that stays silent for a minute.
             self.deadline = self._pool.clock + KEEP_ALIVE_S
             self.stream(b": keep-alive\n\n")
-        elif (self._received or self._head) and not (self._ending or self._interest == WRITE):
+        elif self._reader.has_input and not (self._ending or self._interest == WRITE):
             message = f"The request did not arrive within {REQUEST_DEADLINE_S} s"
             self._end_with(responses.problem(408, message))
         else:
@@ -156,7 +150,7 @@ class Connection:
         if not data:
             self.close()
         elif self._busy:
-            self._received += data
+            self._reader.unread += data
             self._settle()
         elif not self._ending:
             self._serve(data)
@@ -176,95 +170,47 @@ class Connection:
 
     def _serve(self, data: bytes) -> None:
         """Answer the requests that `data` completes."""
-        pool = self._pool
-        began = not (data and (self._received or self._head))
-        data, turns = self._received + data, _REQUESTS_PER_TURN
+        reader, turns = self._reader, _REQUESTS_PER_TURN
+        awaited, is_new = reader.head, not (data and (reader.unread or reader.head))
         try:
-            while True:
-                if self._head:
-                    head = self._head
-                    body, data = self._continue_body(head, data)
-                    if body is None:
-                        break
-                elif (start := (data := data.lstrip(b"\r\n")).find(END_OF_HEAD) + 4) > 3:
-                    head = parse_head(data[:start])
-                    end = start + head.length
-                    if end > len(data) or head.chunked:
-                        data = data[start:]
-                        self._await_body(head, began)
-                        if self._head:
-                            continue
-                        return
-                    body, data = data[start:end], data[end:]
-                else:
-                    self._await_head(data, began)
-                    break
-                self.served, self._received = True, data
-                answer = pool.site.respond(head, body)
+            while request := reader.next(data):
+                head, body = request
+                self.served = True
+                answer = self._pool.site.respond(head, body)
                 if not isinstance(answer, bytes):
-                    can_stream = "text/event-stream" in head.headers.get("accept", "")
-                    self._busy = head
-                    self.deadline = pool.clock + KEEP_ALIVE_S if can_stream else math.inf
-                    pool.nursery.start_soon(self._finish, head, answer)
+                    self._start(head, answer)
                     return
                 self._reply(head, answer)
-                if not data or self.closed or self._ending:
+                if not reader.unread:
                     return
-                began, turns = True, turns - 1
+                data, awaited, is_new, turns = b"", None, True, turns - 1
                 if self._backlog or not turns:
                     self._unserved = True
                     self._settle()
                     return
-            self._received = data
+            if is_new and reader.has_input:
+                self.deadline = self._pool.clock + REQUEST_DEADLINE_S
+            if reader.head and not awaited:
+                self._invite_body(reader.head)
         except BadRequest as error:
             self._end_with(error.response)
         except Exception:
             logger.exception("a request failed")
             self._end_with(responses.problem(500, "The server failed; its log has the cause"))
 
-    def _await_head(self, data: bytes, began: bool) -> None:
-        if len(data) > framing.MAX_HEAD_BYTES:
-            raise framing.head_too_large()
-        if began and data:
-            framing.check_start_of_head(data)
-            self.deadline = self._pool.clock + REQUEST_DEADLINE_S
-
-    def _await_body(self, head: Head, began: bool) -> None:
-        expects = head.expects_continue
-        if (expects or head.chunked or head.length > _READ_BYTES) and (
-            refusal := self._pool.site.refusal(head)
-        ):
+    def _invite_body(self, head: Head) -> None:
+        """A small body is read even if the head is refused, which keeps the connection usable."""
+        is_costly = head.expects_continue or head.chunked or head.length > SMALL_BODY_BYTES
+        if is_costly and (refusal := self._pool.site.refusal(head)):
             self._end_with(with_headers(refusal, head.extra_headers))
-            return
-        self._head, self._body = head, ChunkedBody() if head.chunked else bytearray()
-        if began:
-            self.deadline = self._pool.clock + REQUEST_DEADLINE_S
-        if expects:
+        elif head.expects_continue:
             self._write(responses.CONTINUE)
 
-    def _continue_body(self, head: Head, data: bytes) -> tuple[bytes | None, bytes]:
-        """The body if it is now whole, and the data that is left."""
-        if isinstance(self._body, ChunkedBody):
-            data = self._body.read(data)
-            content, complete = self._body.content, self._body.complete
-        else:
-            content = self._body if self._body is not None else bytearray()
-            missing = head.length - len(content)
-            content += data[:missing]
-            data, complete = data[missing:], len(content) == head.length
-        if complete:
-            self._drop_request()
-            return bytes(content), data
-        if len(content) > _READ_BYTES:
-            self._pool.spare_body_bytes -= len(content) - self._reserved
-            self._reserved = len(content)
-            if self._pool.spare_body_bytes < 0:
-                raise BadRequest(503, "Too many large requests are arriving at once. Try again.")
-        return None, data
-
-    def _drop_request(self) -> None:
-        self._pool.spare_body_bytes += self._reserved
-        self._head, self._body, self._reserved = None, None, 0
+    def _start(self, head: Head, later: Later) -> None:
+        can_stream = "text/event-stream" in head.headers.get("accept", "")
+        self._busy = head
+        self.deadline = self._pool.clock + KEEP_ALIVE_S if can_stream else math.inf
+        self._pool.nursery.start_soon(self._finish, head, later)
 
     async def _finish(self, head: Head, later: Later) -> None:
         try:
@@ -281,7 +227,7 @@ class Connection:
         if response is None or self.streaming:
             self._end_with(b"")
         else:
-            self._unserved = bool(self._received)
+            self._unserved = bool(self._reader.unread)
             self._reply(head, response)
             self._settle()
 
@@ -297,8 +243,8 @@ class Connection:
             self._end_with(response)
 
     def _end_with(self, response: bytes) -> None:
-        self._drop_request()
-        self._ending, self._unserved, self._received = True, False, b""
+        self._reader.clear()
+        self._ending, self._unserved = True, False
         self.deadline = self._pool.clock + REQUEST_DEADLINE_S
         if response:
             self._write(with_headers(response, _CLOSE))
@@ -313,7 +259,7 @@ class Connection:
             self._end_tls()
             with suppress(OSError):
                 self._socket.shutdown(socket.SHUT_WR)
-        elif not (self._busy or self._head):
+        elif not (self._busy or self._reader.head):
             self.deadline = self._pool.clock + IDLE_S
 
     def _end_tls(self) -> None:
@@ -345,7 +291,7 @@ class Connection:
             if not self._busy:
                 self.deadline = min(self.deadline, self._pool.clock + REQUEST_DEADLINE_S)
         else:
-            interest = 0 if self._busy and len(self._received) > _READ_BYTES else READ
+            interest = 0 if self._busy and len(self._reader.unread) > _READ_BYTES else READ
         if interest != self._interest and not self.closed:
             self._interest = interest
             on_ready = self._on_writable if interest == WRITE else self._on_readable

@@ -18,6 +18,8 @@ READ, WRITE = 1, 4  # as EPOLLIN and EPOLLOUT
 # Bounds how long ingest and the other actors wait for their turn.
 _TURN_S = 0.001
 _READY_AT_ONCE = 16
+# Tasks later in our own round do not show as runnable, so one quiet look proves little.
+_QUIET_ROUNDS = 4
 
 OnReady = Callable[[], None]
 
@@ -54,19 +56,39 @@ if sys.platform == "linux":
 
         async def run(self) -> None:
             with self._queue as queue:
+                was_long = False
                 while True:
                     await trio.lowlevel.wait_readable(queue.fileno())
-                    self._take_turn()
+                    if was_long and _others_are_runnable():
+                        await _give_way()
+                    began = perf_counter()
+                    self._take_turn(began + _TURN_S)
+                    was_long = perf_counter() - began > _TURN_S / 4
 
-        def _take_turn(self) -> None:
+        def _take_turn(self, turn_ends: float) -> None:
             """The kernel moves a socket that it reports to the back, so all get their share."""
-            turn_ends = perf_counter() + _TURN_S
             while ready := self._queue.poll(0, _READY_AT_ONCE):
                 for descriptor, _ in ready:
                     if on_ready := self._on_ready.get(descriptor):
                         on_ready()
                 if len(ready) < _READY_AT_ONCE or perf_counter() > turn_ends:
                     return
+
+
+async def _give_way() -> None:
+    """Let the other tasks have a turn as long as ours.
+
+    A frame takes several steps to reach the cache, and Trio gives each task one step a round. At
+    one round for each of our turns, heavy reading would leave the readings seconds behind.
+    """
+    turn_ends, quiet_rounds = perf_counter() + _TURN_S, 0
+    while quiet_rounds < _QUIET_ROUNDS and perf_counter() < turn_ends:
+        await trio.lowlevel.checkpoint()
+        quiet_rounds = 0 if _others_are_runnable() else quiet_rounds + 1
+
+
+def _others_are_runnable() -> bool:
+    return trio.lowlevel.current_statistics().tasks_runnable > 0
 
 
 class TaskPoller:

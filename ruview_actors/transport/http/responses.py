@@ -33,8 +33,8 @@ def response(
 
 
 def problem(status: int, message: str, headers: bytes = b"") -> bytes:
-    """A JSON-RPC error with no id, which MCP clients know how to show."""
-    error = {"jsonrpc": "2.0", "error": {"code": _TRANSPORT_ERROR, "message": message}}
+    """A JSON-RPC error, which MCP clients show. The Python SDK does so only if it has an id."""
+    error = {"jsonrpc": "2.0", "id": None, "error": {"code": _TRANSPORT_ERROR, "message": message}}
     return response(status, msgspec.json.encode(error), headers=headers)
 
 
