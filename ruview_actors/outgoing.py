@@ -27,3 +27,26 @@ async def open_http_client(timeout_s: float) -> AsyncIterator["AsyncClient"]:
     # The import and the certificate store would each stall the loop.
     async with await trio.to_thread.run_sync(create) as client:
         yield client
+
+
+class NotAccepted(Exception):
+    """A POST failed. `status` is None if no answer came, and the cause then tells why."""
+
+    def __init__(self, status: int | None = None) -> None:
+        self.status = status
+
+
+async def post(
+    client: "AsyncClient", url: str, body: bytes, headers: dict[str, str], timeout_s: float
+) -> None:
+    """Raises NotAccepted for anything but a 2xx answer."""
+    import httpx2
+
+    try:
+        with trio.fail_after(timeout_s):
+            # Streamed, so that the answer's body, of whatever size, is never read.
+            async with client.stream("POST", url, content=body, headers=headers) as answer:
+                if not answer.is_success:
+                    raise NotAccepted(answer.status_code)
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError, trio.TooSlowError) as error:
+        raise NotAccepted from error

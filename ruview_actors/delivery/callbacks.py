@@ -12,7 +12,7 @@ import trio
 
 from ruview_actors.delivery.subscription import FRAME_INTERVAL_S, Subscription
 from ruview_actors.errors import Code, Refusal
-from ruview_actors.outgoing import open_http_client
+from ruview_actors.outgoing import NotAccepted, open_http_client, post
 from ruview_actors.settings.config import Callbacks
 from ruview_actors.settings.urls import web_address
 
@@ -67,15 +67,11 @@ async def send_callbacks(url: str, secret: str, subscription: Subscription) -> N
 
 
 async def _post(client: "AsyncClient", url: str, secret: str, body: bytes) -> bool:
-    import httpx2
-
     sent = int(time.time())
     signature = hmac.new(secret.encode(), b"%d.%b" % (sent, body), hashlib.sha256).hexdigest()
     headers = {"Content-Type": "application/json", "RuView-Signature": f"t={sent},v1={signature}"}
     try:
-        with trio.fail_after(TIMEOUT_S):
-            # Streamed, so that the receiver's answer is never read into memory.
-            async with client.stream("POST", url, content=body, headers=headers) as response:
-                return response.is_success
-    except (httpx2.HTTPError, httpx2.InvalidURL, trio.TooSlowError):
+        await post(client, url, body, headers, TIMEOUT_S)
+    except NotAccepted:
         return False
+    return True

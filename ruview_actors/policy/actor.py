@@ -34,7 +34,9 @@ class Policy:
         self._on_load = on_load
         self._listeners: dict[Callable[[], None], None] = {}
         self._file_has_existed = False
-        self.rules = attrs.evolve(self._compile(Document()), problem="the policy is not loaded")
+        self.rules = attrs.evolve(
+            self._compile(Document()), problem="the policy is not loaded", ever_loaded=False
+        )
 
     def child(self) -> Child:
         return Child("policy", self._run)

@@ -48,6 +48,7 @@ class Rules:
     credentials: frozenset[bytes] = frozenset({LOCAL})
     paused: bool = False
     problem: str | None = None  # why everything is denied; safe to show to any caller
+    ever_loaded: bool = True  # if not, whether the owner has paused is unknown
 
     @classmethod
     def compile(
@@ -73,8 +74,10 @@ class Rules:
 
     @property
     def suspended(self) -> bool:
-        """Whether all sensing answers, deliveries, alerts and recording must stop."""
-        return self.paused or self.problem is not None
+        """Whether alerts and recording must stop. A typo in the file must not delay a fall's
+        alert, so while it is broken, its last good version decides.
+        """
+        return self.paused or not self.ever_loaded
 
     def identify(self, token: bytes | None) -> Identity | None:
         if token is None:

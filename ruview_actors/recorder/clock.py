@@ -2,6 +2,7 @@
 
 import logging
 from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
 
 from ruview_actors.settings.resolved import Settings
 
@@ -40,5 +41,6 @@ def home_zone(settings: Settings) -> tzinfo:
         return UTC
 
 
+@lru_cache(maxsize=256)
 def local_time(unix_ms: int, zone: tzinfo, timespec: str = "seconds") -> str:
     return datetime.fromtimestamp(unix_ms / 1000, zone).isoformat(timespec=timespec)

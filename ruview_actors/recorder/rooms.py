@@ -6,6 +6,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from ruview_actors.errors import Code, Refusal, quoted
+from ruview_actors.names import folded
 from ruview_actors.recorder.events import Granted
 from ruview_actors.recorder.track import Change, Track
 from ruview_actors.settings.layout import Layout
@@ -48,9 +49,9 @@ def within(rooms: Sequence[Room], granted: Granted) -> Sequence[Room]:
 
 
 def named_room(rooms: Sequence[Room], spelled: str) -> Room:
-    folded = spelled.strip().casefold()
+    wanted = folded(spelled)
     for room in rooms:
-        if room.name.casefold() == folded:
+        if folded(room.name) == wanted:
             return room
     message = f"There is no room {quoted(spelled)}. Rooms: {_listed([r.name for r in rooms])}."
     raise Refusal(Code.INVALID_PARAMS, message)

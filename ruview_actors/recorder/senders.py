@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import msgspec
 import trio
 
-from ruview_actors.outgoing import open_http_client
+from ruview_actors.outgoing import NotAccepted, open_http_client, post
 from ruview_actors.recorder.events import Event
 from ruview_actors.recorder.routes import Route
 from ruview_actors.sensing.links.failures import LinkError, explain
@@ -62,21 +62,14 @@ async def _publish(broker: Broker, rule: AlertRule, event: Event, repeat: bool) 
 
 
 async def _post(client: "AsyncClient", rule: AlertRule, event: Event, repeat: bool) -> None:
-    import httpx2
-
     headers = {"Content-Type": _CONTENT_TYPES[rule.format], "RuView-Event-Id": event.event_id}
     if rule.token:
         headers["Authorization"] = f"Bearer {rule.token}"
     body = render(event, repeat, rule.format)
     try:
-        with trio.fail_after(TIMEOUT_S):
-            # Streamed, so that the reply's body, of whatever size, is never read.
-            async with client.stream(
-                "POST", rule.webhook or "", content=body, headers=headers
-            ) as reply:
-                if not reply.is_success:
-                    raise Undelivered(f"the webhook answered {reply.status_code}")
-    except trio.TooSlowError:
-        raise Undelivered("no answer in time") from None
-    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError) as error:
-        raise Undelivered(str(explain(error))) from None
+        await post(client, rule.webhook or "", body, headers, TIMEOUT_S)
+    except NotAccepted as error:
+        if (cause := error.__cause__) is None:
+            raise Undelivered(f"the webhook answered {error.status}") from None
+        timed_out = isinstance(cause, trio.TooSlowError)
+        raise Undelivered("no answer in time" if timed_out else str(explain(cause))) from None

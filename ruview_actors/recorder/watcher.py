@@ -95,7 +95,7 @@ class Watcher:
             self._hold_fall(old, new)
 
     def _hold_fall(self, old: Node | None, new: Node) -> None:
-        """A broken policy file is nobody's wish, so a fall waits until the file is mended."""
+        """A file that was broken at start may or may not pause, so a fall waits for its mending."""
         if new.last_fall and (old is None or new.last_fall is not old.last_fall):
             if not self._held:
                 logger.error("an event is held back, with its alerts, until policy.json is mended")

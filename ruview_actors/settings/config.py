@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ import attrs
 from msgspec import Meta
 
 from ruview_actors.errors import SetupError, quoted
+from ruview_actors.names import folded
 from ruview_actors.settings.recording import AlertRule, History
 from ruview_actors.settings.thresholds import Thresholds
 from ruview_actors.settings.urls import web_address
@@ -16,14 +18,20 @@ from ruview_actors.structuring import OMITTED, structure, written
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1 << 20
+_MEANINGFUL_KINDS = ("bedroom", "bathroom")
 
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Positive = Annotated[float, Meta(ge=0.001, le=1e9)]
 Name = Annotated[str, Meta(min_length=1, max_length=80)]
 
 
-def _folded(word: str | None) -> str | None:
-    return word and word.strip().lower()
+def _room_kind(spelled: str | None) -> str | None:
+    """Any word will do, but a slip in one that has a meaning would turn off its primitive."""
+    if spelled is None or (kind := folded(spelled)) in _MEANINGFUL_KINDS:
+        return spelled and folded(spelled)
+    if near := get_close_matches(kind, _MEANINGFUL_KINDS, n=1, cutoff=0.8):
+        raise ValueError(f"kind is {quoted(spelled)}; did you mean '{near[0]}'?")
+    return kind
 
 
 def _stripped(texts: tuple[str, ...]) -> tuple[str, ...]:
@@ -53,7 +61,7 @@ class NodeEntry:
 @attrs.frozen
 class Room:
     nodes: tuple[Name, ...]
-    kind: str | None = attrs.field(default=None, converter=_folded)
+    kind: str | None = attrs.field(default=None, converter=_room_kind)
 
 
 @attrs.frozen

@@ -1,11 +1,11 @@
 """The owner's names for nodes, and the rooms they are in."""
 
-import unicodedata
 from collections.abc import Mapping
 
 import attrs
 
 from ruview_actors.errors import quoted
+from ruview_actors.names import folded
 from ruview_actors.settings.config import Config, Room
 
 
@@ -22,9 +22,9 @@ class Layout:
         ids: dict[str, str] = {}
         for node_id, name in names.items():
             looks_like_an_id = name in names or name.rpartition(".")[2].isdecimal()
-            if _folded(name) in ids or (looks_like_an_id and name != node_id):
+            if folded(name) in ids or (looks_like_an_id and name != node_id):
                 raise ValueError(f"the node name {quoted(name)} could mean two nodes; change it")
-            ids[_folded(name)] = node_id
+            ids[folded(name)] = node_id
 
         rooms: dict[str, Room] = {}
         room_names: dict[str, str] = {}
@@ -40,14 +40,9 @@ class Layout:
 
     def node_id(self, id_or_name: str) -> str:
         spelled = id_or_name.strip()
-        return self._ids.get(_folded(spelled), spelled)
+        return self._ids.get(folded(spelled), spelled)
 
     def room_name(self, spelled: str) -> str | None:
         """The configured room that `spelled` means, whatever its letter case."""
-        folded = _folded(spelled)
-        return next((name for name in self.rooms if _folded(name) == folded), None)
-
-
-def _folded(name: str) -> str:
-    """The same for names that look the same, whatever their case, spaces or form of accents."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+        wanted = folded(spelled)
+        return next((name for name in self.rooms if folded(name) == wanted), None)

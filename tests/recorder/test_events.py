@@ -108,9 +108,9 @@ async def test_a_pause_records_nothing_and_is_a_gap(tmp_path, wall):
 
 
 @pytest.mark.parametrize(("mended", "falls"), [({}, 1), ({"paused": True}, 0)])
-async def test_a_broken_policy_holds_a_fall_until_it_is_mended(tmp_path, wall, mended, falls):
+async def test_a_policy_broken_from_the_start_holds_a_fall(tmp_path, wall, mended, falls):
+    (tmp_path / "policy.json").write_text("{")
     async with open_rig(tmp_path, wall) as rig:
-        await rig.set_policy("{")
         rig.feed("1", fall=True)
         await rig.run(100)
         assert await rig.events() == []
@@ -119,6 +119,16 @@ async def test_a_broken_policy_holds_a_fall_until_it_is_mended(tmp_path, wall, m
         stored = await rig.events("fall")
         assert len(stored) == falls
         assert all(now_ms() - fall.timestamp_ms >= 100_000 for fall in stored)
+
+
+@pytest.mark.parametrize(("paused", "falls"), [(False, 1), (True, 0)])
+async def test_a_policy_that_breaks_leaves_recording_as_it_was(tmp_path, wall, paused, falls):
+    async with open_rig(tmp_path, wall) as rig:
+        await rig.set_policy({"paused": paused})
+        await rig.set_policy("{")
+        rig.feed("1", fall=True)
+        await rig.run(5)
+        assert len(await rig.events("fall")) == falls
 
 
 async def test_retention_spares_only_open_falls(tmp_path, wall):

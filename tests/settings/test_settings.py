@@ -58,6 +58,7 @@ def test_a_broker_address_holds_its_credentials(load):
         ("version = 2\nnew = 1", {}, "newer than this release"),
         ('time_zone = "Mars/Base"', {}, "unknown time_zone"),
         ("[rooms.a]\nnodes = [1]\n[rooms.b]\nnodes = [1]", {}, "in two rooms"),
+        ('[rooms.a]\nnodes = [1]\nkind = "bed room"', {}, "did you mean 'bedroom'"),
         ('[nodes.1]\nname = "2"', {}, "could mean two nodes"),
         ('[callbacks]\nallowed = ["http://a/"]', {}, "set secret"),
     ],
