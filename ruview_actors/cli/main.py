@@ -1,5 +1,6 @@
 """The entry point. A command's module is imported only when it runs, to start quickly."""
 
+import gc
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -99,4 +100,5 @@ def cli() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(20_000, 10, 10)  # collecting during imports only slows the start
     cli(prog_name="ruview-actors")

@@ -1,48 +1,21 @@
 """Tokens, proxies, and what is served to whom."""
 
-import contextlib
 import json
-import socket
-import subprocess
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.household import expect_headline, sign_in
-from tests.interop.programs import find_program
-from tests.support.upstream import wait_for
+from tests.support.nginx import nginx
 
 UNAUTHORISED = "status of 401"
-NGINX = """
-daemon off; master_process off; pid nginx.pid;
-events {{}}
-http {{
-    access_log off;
-    client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t;
-    uwsgi_temp_path t; scgi_temp_path t;
-    server {{
-        listen 127.0.0.1:{port};
-        location /home/ {{
-            proxy_pass {target}/;
-            proxy_set_header Host $http_host;
-            proxy_set_header X-Forwarded-For $remote_addr;
-        }}
-    }}
+PREFIX = """
+location /home/ {{
+    proxy_pass {target}/;
+    proxy_set_header Host $http_host;
+    proxy_set_header X-Forwarded-For $remote_addr;
 }}
 """
-
-
-@contextlib.contextmanager
-def nginx_with_a_prefix(folder, target):
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    (folder / "nginx.conf").write_text(NGINX.format(port=port, target=target))
-    command = [find_program("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
-    with subprocess.Popen(command) as process:
-        try:
-            wait_for((folder / "nginx.pid").exists)
-            yield f"http://127.0.0.1:{port}/home"
-        finally:
-            process.terminate()
 
 
 def stored(page):
@@ -82,11 +55,13 @@ def test_a_remembered_token_lasts_until_signing_out(home, household, page, serve
     assert stored(page) == [[], []]
 
 
+@pytest.mark.slow
 def test_it_works_behind_a_path_prefix(home, household, page, serve, tmp_path):
     token = home.token("daughter")
     home.grant("daughter", "audit")
     page.tolerated.append(UNAUTHORISED)
-    with nginx_with_a_prefix(tmp_path, serve().base_url) as url:
+    with nginx(tmp_path, PREFIX.format(target=serve().base_url)) as proxy:
+        url = f"{proxy}/home"
         page.goto(url)
         sign_in(page, token)
         expect_headline(page, "Someone is home")

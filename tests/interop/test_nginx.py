@@ -1,51 +1,17 @@
 """Events cross a reverse proxy with default settings, which cuts any upstream silent for 60 s."""
 
 import contextlib
-import socket
-import subprocess
 import time
 
 import pytest
 
-from tests.interop.programs import find_program
 from tests.support.clients import MODERN, HttpClient, answer_of
+from tests.support.nginx import nginx
 from tests.support.upstream import wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
 IDLE_S = 90
-CONFIG = """
-daemon off;
-master_process off;
-pid nginx.pid;
-events {{}}
-http {{
-    access_log off;
-    client_body_temp_path body;
-    proxy_temp_path proxy;
-    fastcgi_temp_path fastcgi;
-    uwsgi_temp_path uwsgi;
-    scgi_temp_path scgi;
-    server {{
-        listen 127.0.0.1:{port};
-        location / {{ proxy_pass {target}; }}
-    }}
-}}
-"""
-
-
-@contextlib.contextmanager
-def nginx(folder, target):
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
-    (folder / "nginx.conf").write_text(CONFIG.format(port=port, target=target))
-    command = [find_program("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"]
-    with subprocess.Popen(command) as process:
-        try:
-            wait_for((folder / "nginx.pid").exists)  # written once it listens
-            yield f"http://127.0.0.1:{port}/mcp"
-        finally:
-            process.terminate()
 
 
 @pytest.fixture(scope="module")
@@ -55,9 +21,11 @@ def streams(household, tmp_path_factory):
     token = home.token("agent")
     with (
         home.serve() as server,
-        nginx(tmp_path_factory.mktemp("nginx"), server.base_url) as url,
-        contextlib.closing(HttpClient(url, token, "2025-11-25")) as legacy,
-        contextlib.closing(HttpClient(url, token, MODERN)) as modern,
+        nginx(
+            tmp_path_factory.mktemp("nginx"), f"location / {{ proxy_pass {server.base_url}; }}"
+        ) as proxy,
+        contextlib.closing(HttpClient(f"{proxy}/mcp", token, "2025-11-25")) as legacy,
+        contextlib.closing(HttpClient(f"{proxy}/mcp", token, MODERN)) as modern,
     ):
         wait_for(lambda: modern.attempt("presence.now", node_id="2")["ok"])
         falls = {"node_id": "2", "primitive": "fall_risk_elevated"}
