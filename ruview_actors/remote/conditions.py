@@ -9,6 +9,7 @@ import trio
 from ruview_actors.errors import Code, SetupError, printable, quoted
 from ruview_actors.remote.choosing import ROUND_S
 from ruview_actors.remote.connection import Answer, Lost, Refused, Remote
+from ruview_actors.remote.survey import Survey
 from ruview_actors.sensing.observations import SIMULATOR
 
 POLL_S = 0.2
@@ -34,11 +35,11 @@ class Condition:
     room: str | None = None
     demo: bool = False  # the user asked for made-up people
 
-    async def check(self, remote: Remote) -> Verdict:
+    async def check(self, survey: Survey) -> Verdict:
         """`absent` needs every node's word, and anything else one node's. Raises SetupError."""
         try:
-            nodes, doubt = (self.nodes, None) if self.nodes else await self._list(remote)
-            found = [await self._ask(remote, node) for node in nodes]
+            nodes, doubt = (self.nodes, None) if self.nodes else await self._list(survey.remote)
+            found = await self._ask(survey, nodes)
         except Lost as lost:
             return Verdict(None, str(lost))
         except Refused as refusal:
@@ -73,18 +74,20 @@ class Condition:
             doubts.append(_ONLY_SIMULATOR if listing["nodes"] else "no node has reported")
         return [node["node_id"] for node in nodes], next(iter(doubts), None)
 
-    async def _ask(self, remote: Remote, node: str) -> Verdict:
-        """Whether the node senses someone, or the primitive is active there."""
-        try:
-            if self.state in ("present", "absent"):
-                answer, key = await remote.call("presence.now", {"node_id": node}), "present"
-            else:
-                arguments = {"node_id": node, "primitive": self.state}
-                answer, key = await remote.call("primitives.get", arguments), "active"
-        except Refused as refusal:
-            return _unknown(refusal)
+    async def _ask(self, survey: Survey, nodes: Sequence[str]) -> list[Verdict]:
+        """For each node, whether it senses someone or the primitive is active there."""
+        if self.state in ("present", "absent"):
+            answers, key = await survey.ask("presence.now", nodes), "present"
+        else:
+            arguments = {"primitive": self.state}
+            answers, key = await survey.ask("primitives.get", nodes, arguments), "active"
+        return [self._read(answer, key) for answer in answers]
+
+    def _read(self, answer: Answer | Refused, key: str) -> Verdict:
+        if isinstance(answer, Refused):
+            return _unknown(answer)
         if "nodes" in answer:  # a bridge reads a node called "null" as no node at all
-            raise SetupError(f"{quoted(node)} does not name a node")
+            raise SetupError("--node does not name a node")
         name = printable(f"node {answer['node_id']}")
         if _is_simulator(answer):
             return Verdict(None, f"{name} is RuView's simulator, which senses nobody real")
@@ -125,10 +128,11 @@ async def wait_until(
     # must outlast one round of reports. That may run past the timeout.
     unlisted = condition.state == "absent" and not condition.nodes and condition.room is None
     confirming_s = ROUND_S if unlisted else 0
+    survey = Survey(remote)
     deadline, since = trio.current_time() + timeout_s, math.inf
     while True:
         asked_at = trio.current_time()
-        on_verdict(verdict := await condition.check(remote))
+        on_verdict(verdict := await condition.check(survey))
         now = trio.current_time()
         since = min(since, asked_at) if verdict.met else math.inf
         if asked_at - since >= max(lasting_s, confirming_s):

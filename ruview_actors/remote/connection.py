@@ -138,6 +138,8 @@ class Remote:
             cause = "refused the token" if sent else "needs a token"
             return NeedsToken(f"{self.label} {cause} (401). {_TOKEN_HINT}")
         text = f"{self.label} answered with status {response.status_code}: {message}"
+        if response.status_code in (404, 405):
+            text += ". Give the /mcp address that `serve` prints, not RuView's own."
         return Lost(text) if response.is_server_error else SetupError(text)
 
 

@@ -1,8 +1,10 @@
 """Each fault of the policy and the stored files is caused."""
 
+import json
 import os
 import shutil
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -10,6 +12,7 @@ import pytest
 from ruview_actors.diagnosis import files
 from ruview_actors.diagnosis.access import check_access
 from tests.support.frames import edge_vitals, person
+from tests.support.home import COMMAND
 from tests.support.upstream import wait_for
 
 FILES = ("audit.db", "history.db", "poses.db")
@@ -115,10 +118,12 @@ def test_files_that_others_can_read(home):
     assert faults(home) == {"not_private"}
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root can write to any file")
 def test_a_file_that_is_closed_to_us(used):
     (used.path / "audit.db").chmod(0o400)
-    assert faults(used) == {"file_unwritable"}
+    as_a_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    env = used.env | {"RUVIEW_SENSING_SERVER_URL": "off"}
+    done = subprocess.run([*as_a_user, *COMMAND, "doctor", "--json"], env=env, capture_output=True)
+    assert "file_unwritable" in {found["code"] for found in json.loads(done.stdout)["findings"]}
 
 
 def test_a_nearly_full_disk(home, monkeypatch):

@@ -6,6 +6,7 @@ import trio
 from ruview_actors.errors import SetupError
 from ruview_actors.remote.conditions import Condition, Verdict, wait_until
 from ruview_actors.remote.connection import open_url
+from ruview_actors.remote.survey import FEW_NODES, Survey
 from tests.support.frames import edge_vitals, simulated_update
 from tests.support.upstream import until, wait_for
 
@@ -19,7 +20,7 @@ def sensing(upstream, **nodes):
 
 async def becomes(remote, condition, met, because=""):
     async def matches():
-        verdict = await condition.check(remote)
+        verdict = await condition.check(Survey(remote))
         return verdict.met is met and because in verdict.why
 
     await until(matches)
@@ -44,7 +45,19 @@ async def test_absent_needs_every_node_and_present_needs_one(home, upstream):
         sensing(upstream, n2=False)
         await becomes(remote, Condition("absent"), None, "node 1 has no answer (stale)")
         with pytest.raises(SetupError, match="Rooms: hall, office"):
-            await Condition("absent", room="attic").check(remote)
+            await Condition("absent", room="attic").check(Survey(remote))
+
+
+@pytest.mark.parametrize("scope", ["fleet", "presence"])
+async def test_many_nodes_are_all_asked_with_or_without_the_fleet_grant(home, upstream, scope):
+    home.grant("everyone", scope)
+    empty = {f"n{number}": False for number in range(2 * FEW_NODES)}
+    async with home.open_server() as (_, url), open_url(f"{url}/mcp", None) as remote:
+        sensing(upstream, **empty, n99=True)
+        await becomes(remote, Condition("absent"), False, "node 99")
+        sensing(upstream, **empty)
+        await becomes(remote, Condition("absent"), None, "node 99")
+        await becomes(remote, Condition("absent", [name[1:] for name in empty]), True)
 
 
 async def test_a_stale_presence_is_not_met(home, upstream):
@@ -98,7 +111,7 @@ async def test_how_long_a_state_must_last(
     autojump_clock, state, lasting_s, timeout_s, met_at, outcome
 ):
     class Scripted(Condition):
-        async def check(self, remote):
+        async def check(self, survey):
             return Verdict(met_at(trio.current_time()), "")
 
     verdict = await wait_until(
