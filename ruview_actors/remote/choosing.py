@@ -7,6 +7,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 import trio
 
 from ruview_actors.errors import SetupError
+from ruview_actors.names import folded
 from ruview_actors.remote.connection import (
     ANSWER_S,
     Answer,
@@ -84,7 +85,7 @@ async def warm_up(remote: Remote, nodes: Collection[str] = ()) -> None:
 
 def is_called(node: Answer, id_or_name: str) -> bool:
     spelled = id_or_name.strip()
-    return spelled == node["node_id"] or spelled.casefold() == (node["name"] or "").casefold()
+    return spelled == node["node_id"] or folded(spelled) == folded(node["name"] or "")
 
 
 def _is_trying(link: Answer) -> bool:

@@ -7,6 +7,7 @@ import attrs
 import trio
 
 from ruview_actors.errors import Code, SetupError, printable, quoted
+from ruview_actors.names import folded
 from ruview_actors.remote.choosing import ROUND_S
 from ruview_actors.remote.connection import Answer, Lost, Refused, Remote
 from ruview_actors.remote.survey import Survey
@@ -65,8 +66,9 @@ class Condition:
             doubts.append("there are too many nodes to list; name some with --node")
         if self.room is not None:
             rooms = dict.fromkeys(node["room"] for node in nodes if node["room"])
-            folded = self.room.strip().casefold()
-            nodes = [node for node in nodes if node["room"] and node["room"].casefold() == folded]
+            nodes = [
+                node for node in nodes if node["room"] and folded(node["room"]) == folded(self.room)
+            ]
             if not nodes:
                 known = printable(", ".join(rooms)) or "none"
                 raise SetupError(f"there is no room {quoted(self.room)}. Rooms: {known}.")

@@ -6,6 +6,7 @@ from typing import NoReturn
 import trio
 
 from ruview_actors.errors import SetupError, quoted
+from ruview_actors.names import folded
 from ruview_actors.sensing.links.failures import LinkError
 from ruview_actors.sensing.links.keeper import backoff_s
 from ruview_actors.sensing.links.rest import locate
@@ -16,10 +17,10 @@ from ruview_actors.settings.resolved import Settings
 
 def chosen_server(settings: Settings, name: str | None) -> Server:
     """The server of that name or, for None, the unnamed or only one. Raises SetupError."""
-    servers = {server.name.casefold(): server for server in settings.servers}
+    servers = {folded(server.name): server for server in settings.servers}
     if name is None and len(servers) == 1:
         return settings.servers[0]
-    if server := servers.get((name or "").strip().casefold()):
+    if server := servers.get(folded(name or "")):
         return server
     names = ", ".join(server.name for server in settings.servers if server.name)
     if name is not None:
