@@ -1,6 +1,7 @@
 """What must hold for any bytes sent to the HTTP port."""
 
 import contextlib
+import re
 import socket
 from itertools import pairwise
 
@@ -27,6 +28,8 @@ def served(server, parts):
         output = wire.rest()
     assert b"HTTP/1.1 500 " not in output
     assert output[:9] in (b"", b"HTTP/1.1 ")
+    # A refusal of the head alone ends the connection only if the body has yet to come.
+    output = re.split(rb"HTTP/1.1 (?:40[345]|421) |has no Host", output)[0]
     responses = (each.partition(b"\r\n\r\n") for each in output.split(b"HTTP/1.1 "))
     return [body for top, _, body in responses if top.startswith(b"200") and b'"result"' in body]
 
@@ -60,9 +63,7 @@ def check_framing(server, data, cuts=()):
     whole = served(server, [data])
     if cuts and data:
         ends = sorted({0, *cuts, len(data)})
-        split = served(server, [data[a:b] for a, b in pairwise(ends)])
-        # A refusal before an awaited body rightly ends the connection.
-        assert split == (whole[: len(split)] if b"100-continue" in data.lower() else whole)
+        assert served(server, [data[a:b] for a, b in pairwise(ends)]) == whole
     # Either parser may refuse what the other takes, but they must never see different requests.
     plain = served(server, [b"".join(as_h11_frames_it(data))])
     assert whole[: len(plain)] == plain[: len(whole)]
