@@ -1,6 +1,5 @@
 """What `serve` and `stdio` share: their options, their source of data and their way to stop."""
 
-import gc
 import logging
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -13,6 +12,7 @@ import click
 import trio
 
 from ruview_actors.cli.logs import describe, logging_to_stderr
+from ruview_actors.cli.memory import collect_now_and_then
 from ruview_actors.errors import SetupError
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.ungrouping import ungrouped
@@ -69,7 +69,6 @@ def run(
     settings: Settings, options: RunOptions, main: Callable[[Settings], Awaitable[None]]
 ) -> None:
     """Run `main` until it returns or a signal comes. A crash loop exits with status 1."""
-    gc.set_threshold(20_000, 10, 10)  # frequent collections cost start-up time, and find nothing
     globs = tuple(glob.strip() for glob in options.tools.split(",") if glob.strip())
 
     async def until_signal() -> None:
@@ -84,6 +83,7 @@ def run(
                     nursery.cancel_scope.cancel()
 
                 nursery.start_soon(stop_at_signal)
+                nursery.start_soon(collect_now_and_then)
                 await main(chosen)
                 nursery.cancel_scope.cancel()
 
@@ -94,11 +94,6 @@ def run(
         except SupervisorFailed as error:
             logger.critical("giving up: %s", describe(error))
             raise SystemExit(1) from None
-
-
-def settle_memory() -> None:
-    """What start-up made lives for ever, so the collector need not pause the loop to scan it."""
-    gc.freeze()
 
 
 @asynccontextmanager

@@ -8,7 +8,8 @@ import click
 import trio
 
 from ruview_actors.cache.readings import LinkState
-from ruview_actors.cli.running import RunOptions, run, run_options, settle_memory
+from ruview_actors.cli.memory import freeze_start_up
+from ruview_actors.cli.running import RunOptions, run, run_options
 from ruview_actors.errors import SetupError
 from ruview_actors.policy.rules import ANONYMOUS
 from ruview_actors.settings.resolved import Settings, load_settings
@@ -43,7 +44,7 @@ def serve(**flags: Any) -> None:
 
     async def main(settings: Settings) -> None:
         async with open_server(settings) as (bridge, url):
-            settle_memory()
+            freeze_start_up()
             await _say(_greeting(bridge.services, url))
             await _say(await _upstream_report(bridge.services))
             await bridge.tree.wait_stopped()

@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
+from ruview_actors.cli.memory import freeze_start_up
 from ruview_actors.cli.owner import AGENT
-from ruview_actors.cli.running import RunOptions, run, run_options, settle_memory
+from ruview_actors.cli.running import RunOptions, run, run_options
 from ruview_actors.policy.rules import LOCAL, Identity
 from ruview_actors.settings.resolved import Settings, load_settings
 
@@ -26,7 +27,7 @@ def stdio(agent: str, **options: Any) -> None:
 
     async def main(settings: Settings) -> None:
         async with open_bridge(settings, transport=transport) as bridge:
-            settle_memory()
+            freeze_start_up()
             await bridge.tree.wait_stopped()
 
     with claimed_stdout() as stdout:
