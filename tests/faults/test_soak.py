@@ -20,6 +20,7 @@ from tests.transport.wire import Wire
 
 SECONDS = float(os.environ.get("SOAK_MINUTES", 20)) * 60
 WARM_UP = 0.25
+REST_S = 40  # longer than the server waits between its full collections
 # With a fall every 1.5 s, a node's falls are too far apart to count as one burst.
 NODES = range(2, 26)
 WITNESS = 99
@@ -143,14 +144,15 @@ def _between(start, stop, seconds):
 
 
 def census(process, actors):
-    """Once the clients' sessions have expired. The least of a few looks skips passing work."""
+    """The level at rest: the least of many looks, once the clients' sessions have expired."""
     wait_for(lambda: not any(path.startswith("sessions/") for path in actors.paths()))
     looks = []
-    for _ in range(50):
+    for _ in range(REST_S):
         looks.append((process.memory_info().rss / 1e6, actors.tasks(), process.num_fds()))
-        time.sleep(0.2)
-    memory, tasks, descriptors = zip(*looks, strict=True)
-    return {"MB": max(memory), "tasks": min(tasks), "descriptors": min(descriptors)}
+        time.sleep(1)
+    return dict(
+        zip(("MB", "tasks", "descriptors"), map(min, zip(*looks, strict=True)), strict=True)
+    )
 
 
 @pytest.mark.slow
