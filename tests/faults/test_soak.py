@@ -20,7 +20,7 @@ from tests.transport.wire import Wire
 
 SECONDS = float(os.environ.get("SOAK_MINUTES", 20)) * 60
 WARM_UP = 0.25
-REST_S = 40  # longer than the server waits between its full collections
+REST_S = 90  # takes in a full collection, which the server spaces out on a busy machine
 # With a fall every 1.5 s, a node's falls are too far apart to count as one burst.
 NODES = range(2, 26)
 WITNESS = 99
