@@ -48,6 +48,11 @@ class Ref(Generic[M]):
         """True from the launch of a run until it ends or is asked to stop."""
         return self._mailbox is not None and self._mailbox.is_open
 
+    def offer(self, message: M) -> bool:
+        """Queue `message` if there is room. Unlike `send_nowait`, it drops and counts nothing."""
+        mailbox = self._mailbox
+        return mailbox is not None and mailbox.is_open and mailbox.put_nowait(message)
+
     def send_nowait(self, message: M) -> bool:
         """Queue `message`. Return False if it was refused or the actor is not running."""
         mailbox = self._mailbox

@@ -19,7 +19,7 @@ from ruview_actors.demo.replay import FORMAT_VERSION
 from ruview_actors.errors import SetupError
 from ruview_actors.policy.file import read_policy
 from ruview_actors.scripting.following import chosen_server, follow
-from ruview_actors.sensing.links.websocket import MAX_MESSAGE_BYTES
+from ruview_actors.sensing.wire.frames import MAX_MESSAGE_BYTES
 from ruview_actors.settings.endpoints import Server
 from ruview_actors.settings.resolved import Settings, load_settings
 from ruview_actors.times import now_ms

@@ -63,7 +63,7 @@ async def test_the_link_recovers_without_a_restart(tmp_path, upstream, fault, cu
 
 
 async def test_a_quiet_server_that_answers_pings_is_kept(tmp_path, upstream, monkeypatch):
-    monkeypatch.setattr(websocket, "IDLE_S", 0.02)
+    monkeypatch.setattr("ruview_actors.sensing.links.messages.IDLE_S", 0.02)
     async with open_sensing(settings_in(tmp_path, server=upstream.url)) as rig:
         await until(lambda: upstream.pings >= 5)
         assert (upstream.connections, rig.link().last_error) == (1, None)

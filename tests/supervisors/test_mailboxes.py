@@ -186,3 +186,12 @@ async def test_a_cancelled_receive_loses_nothing(autojump_clock, stage, source, 
         for number in (1, 2, 3):
             await ref.send(number)
     assert received == expected
+
+
+async def test_an_offer_takes_room_or_is_declined_without_counting_a_drop(autojump_clock, stage):
+    child, ref = stage.actor("a"), stage.refs["a"]
+    assert not ref.offer("early")
+    async with stage.open(child):
+        capacity = ref.statistics().capacity
+        assert [ref.offer("x") for _ in range(capacity + 1)] == [True] * capacity + [False]
+        assert ref.statistics().dropped == 0

@@ -7,7 +7,7 @@ import trio
 from ruview_actors.cache.readings import Node
 from ruview_actors.cache.store import Cache
 from ruview_actors.sensing.ingest.actor import Ingest
-from ruview_actors.sensing.ingest.delivery import RETRY_S, offer, send_patiently
+from ruview_actors.sensing.ingest.delivery import RETRY_S, send_patiently
 from ruview_actors.sensing.ingest.poses import Scene
 from ruview_actors.sensing.ingest.pseudonyms import Pseudonyms
 from ruview_actors.sensing.observations import SIMULATOR, Observation
@@ -38,7 +38,7 @@ class Router:
             return
         if seen.fall:
             ingest.falls.append(seen)
-        while not offer(ingest.ref, seen):
+        while not ingest.ref.offer(seen):
             try:
                 return await ingest.ref.send(seen)
             except NotRunning:

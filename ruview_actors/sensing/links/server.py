@@ -1,5 +1,6 @@
 """The link actor of one sensing server."""
 
+from collections.abc import AsyncIterator
 from contextlib import suppress
 
 import trio
@@ -11,7 +12,7 @@ from ruview_actors.sensing.ingest.router import Router
 from ruview_actors.sensing.links import rest
 from ruview_actors.sensing.links.failures import LinkError
 from ruview_actors.sensing.links.keeper import LinkKeeper
-from ruview_actors.sensing.links.websocket import Messages, open_messages
+from ruview_actors.sensing.links.websocket import open_messages
 from ruview_actors.sensing.links.witness import Witness
 from ruview_actors.sensing.observations import Observation
 from ruview_actors.sensing.wire.frames import decode_frame
@@ -60,7 +61,7 @@ class ServerLink:
         finally:
             self._witness.nodes.clear()
 
-    async def _read(self, messages: Messages) -> None:
+    async def _read(self, messages: AsyncIterator[str | bytes]) -> None:
         stream, witness, counts = self._stream, self._witness, self._counts
         async for message in messages:
             counts["frames"] += 1

@@ -12,6 +12,7 @@ from ruview_actors.sensing.wire.values import (
     decode,
 )
 
+MAX_MESSAGE_BYTES = 1 << 20
 _NO_PERSONS = Raw(b"[]")
 
 
