@@ -11,6 +11,7 @@ import attrs
 import click
 import trio
 
+from ruview_actors.cli.clock import waking_clock
 from ruview_actors.cli.logs import describe, logging_to_stderr
 from ruview_actors.cli.memory import collect_now_and_then
 from ruview_actors.errors import SetupError
@@ -90,7 +91,7 @@ def run(
     with logging_to_stderr(options.log_level, as_json=options.log_format == "json"):
         try:
             with ungrouped():
-                trio.run(until_signal)
+                trio.run(until_signal, clock=waking_clock())
         except SupervisorFailed as error:
             logger.critical("giving up: %s", describe(error))
             raise SystemExit(1) from None
