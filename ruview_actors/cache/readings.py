@@ -167,6 +167,10 @@ class Node(Struct, frozen=True, kw_only=True):
     listing: Listing | None = None
     device: Device | None = None
 
+    @property
+    def reports_falls(self) -> bool:
+        return Source.EDGE in self.sources or self.last_fall is not None
+
 
 class LinkState(StrEnum):
     CONNECTING = "connecting"  # never yet connected

@@ -82,7 +82,7 @@ class Call(Struct, gc=False):
             fleet: Needs = (Scope.FLEET,)
             deny = self.services.authority.deny
             if denial := deny(self.who, fleet, None):
-                hint = f"Give node_id, one of: {_listed(nodes)}. To ask about all at once: "
+                hint = f"Give node_id, one of: {listed(nodes)}. To ask about all at once: "
                 self.enforce(None, Denial(denial.reason, hint + denial.message))
             nodes = self._allowed([n.node_id for n in nodes], partial(deny, self.who, fleet))
         return nodes
@@ -137,7 +137,7 @@ class Call(Struct, gc=False):
             return down
         asked = "" if self.node_id is None else f"There is no node {quoted(self.node_id)}. "
         known = (
-            f"Nodes: {_listed(visible)}."
+            f"Nodes: {listed(visible)}."
             if visible
             else "No node that you may see has reported yet; try again shortly."
         )
@@ -153,7 +153,7 @@ class Call(Struct, gc=False):
         return list(map(self.services.cache.nodes.__getitem__, node_ids))
 
 
-def _listed(nodes: list[Node]) -> str:
+def listed(nodes: list[Node]) -> str:
     more = len(nodes) - _IDS_SHOWN
-    listed = ", ".join(node.node_id for node in nodes[:_IDS_SHOWN])
-    return f"{listed} and {more} more" if more > 0 else listed
+    ids = ", ".join(node.node_id for node in nodes[:_IDS_SHOWN])
+    return f"{ids} and {more} more" if more > 0 else ids

@@ -105,7 +105,7 @@ def summary(call: Call, node: Node) -> NodeSummary:
         "presence": node.presence,
         "breathing": node.breathing,
         "heart_rate": node.heart_rate,
-        "falls": Source.EDGE in node.sources or node.last_fall,
+        "falls": node.reports_falls,
         "primitives": node.presence,
         "pose": node.heard and call.services.cache.poses_of(node),
         "bfld": node.bfld,

@@ -1,5 +1,6 @@
 """Tell me when something happens."""
 
+from collections.abc import Iterator
 from contextlib import nullcontext
 from functools import partial
 from typing import Annotated
@@ -8,12 +9,12 @@ import attrs
 import trio
 from msgspec import Meta, Struct
 
-from ruview_actors.cache.readings import Primitive
+from ruview_actors.cache.readings import Node, Primitive
 from ruview_actors.delivery.callbacks import check_callback, send_callbacks
 from ruview_actors.delivery.fan_out import Feed
 from ruview_actors.delivery.subscription import Page, Subscription
 from ruview_actors.errors import Code, Refusal
-from ruview_actors.gate.call import Call
+from ruview_actors.gate.call import Call, listed
 from ruview_actors.gate.declarations import Reach, Waiting, tool
 from ruview_actors.gate.following import admit_follower
 from ruview_actors.policy.scopes import Scope
@@ -64,6 +65,7 @@ class Subscribed(Struct):
     node_id: str | None  # None: every granted node
     started_at: int
     expires_at: int
+    caveats: list[str]  # why events may never come
 
 
 class Cancelled(Struct):
@@ -89,6 +91,7 @@ async def primitives_subscribe(call: Call, arguments: PrimitivesSubscribeArgumen
 
     For falls alone, give primitive=fall_risk_elevated. An event with `active: null` means that
     the state can no longer be judged, as when the sensor goes silent: a fall could then be missed.
+    Pass on any `caveats`.
     """
     return await _subscribe(call, feeds.PRIMITIVES, arguments, arguments.primitive)
 
@@ -155,9 +158,26 @@ async def _subscribe(
             await subscription.run(services.subscriptions, task_status=task_status)
 
     await session.start(run)
+    followed = [terms.node_id] if terms.node_id else services.cache.ordered_ids
+    nodes = [services.cache.nodes[i] for i in followed if not services.lessor.deny(terms, i)]
+    watches_falls = feed is feeds.PRIMITIVES and label in (None, Primitive.FALL_RISK_ELEVATED)
     return Subscribed(
-        subscription.id, terms.node_id, subscription.started_at, subscription.expires_at
+        subscription.id,
+        terms.node_id,
+        subscription.started_at,
+        subscription.expires_at,
+        list(_caveats(nodes, call.now, watches_falls)),
     )
+
+
+def _caveats(nodes: list[Node], now: float, watches_falls: bool) -> Iterator[str]:
+    """A watch on a sensor that cannot tell would otherwise pass for a quiet home."""
+    if not nodes:
+        yield "No node has reported yet."
+    if silent := [node for node in nodes if not (node.heard and node.heard.is_fresh(now))]:
+        yield f"These nodes are silent now: {listed(silent)}."
+    if watches_falls and (unable := [n for n in nodes if n.heard and not n.reports_falls]):
+        yield f"These nodes have shown no ability to report a fall: {listed(unable)}."
 
 
 def _find(call: Call, subscription_id: str) -> Subscription:

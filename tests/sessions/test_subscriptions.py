@@ -201,6 +201,17 @@ async def test_without_fleet_several_nodes_need_a_name(watching, mock_clock):
         assert not (await watcher.bridge.call("policy.can_subscribe", question))["allowed"]
 
 
+async def test_subscribing_says_when_a_node_could_not_tell(watching, mock_clock):
+    async with watching() as watcher:
+        assert "no ability to report a fall: 1" in watcher.started["caveats"][0]
+        report(watcher.bridge, fall=True)
+        again = {"duration_s": 5}
+        assert (await watcher.bridge.call("primitives.subscribe", again))["caveats"] == []
+        await advance(watcher.bridge, 4)
+        later = await watcher.bridge.call("primitives.subscribe", again)
+        assert later["caveats"] == ["These nodes are silent now: 1."]
+
+
 async def test_subscriptions_are_capped_for_each_agent(home, watching, mock_clock):
     home.configure("[limits]\nsubscriptions_per_agent = 1")
     home.grant("other", "subscribe")
