@@ -32,9 +32,7 @@ _OPEN_CLASSES = ("0", "1", "raw", "derived")
 # case, without digits. Readings change at every call, but shapes hardly ever do.
 _LOWER_CASE = bytes(range(256)).lower()
 _DIGITS = b"0123456789"
-_WORD_SIGNS = re.compile(
-    rb"mac|ssid|signature|matri|csi|amplitude|phase|privacy_class|wifi:|blake:"
-)
+_WORD_SIGNS = re.compile(rb"mac|ssid|signature|matri|csi|amplitude|phase|wifi:|blake:")
 _MAC_SHAPE = re.compile(rb"(?:[:-][a-f]{0,2}){5}|\.[a-f]{0,4}\.")
 _MAC_SIGN = re.compile(rb"[-:.][0-9a-fA-F]{2}(?:[-:][0-9a-fA-F]{2}[-:]|[0-9a-fA-F]{2}\.)")
 _REMEMBERED_SHAPE_BYTES = 8192
@@ -53,7 +51,8 @@ def encode_redacted(result: object) -> bytes:
 
 
 def _signs(shape: bytes) -> tuple[bool, bool]:
-    return bool(_WORD_SIGNS.search(shape)), bool(_MAC_SHAPE.search(shape))
+    has_classed_pose = b"privacy_class" in shape and b"keypoints" in shape
+    return has_classed_pose or bool(_WORD_SIGNS.search(shape)), bool(_MAC_SHAPE.search(shape))
 
 
 _remembered_signs = lru_cache(maxsize=256)(_signs)

@@ -19,7 +19,8 @@ def test_identifying_text_is_masked_wherever_it_stands(secret):
 
 @pytest.mark.parametrize(("marked", "kept"), [(1, True), (2, False), ("restricted", False)])
 def test_keypoints_of_a_private_class_are_removed(marked, kept):
-    cleaned, _ = redact({"privacy_class": marked, "persons": [{"keypoints": [{"x": 1}]}]})
+    payload = {"privacy_class": marked, "persons": [{"keypoints": [{"x": 1}]}]}
+    cleaned = json.loads(encode_redacted(payload))
     assert ("keypoints" in cleaned["persons"][0]) == kept
 
 
