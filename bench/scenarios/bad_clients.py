@@ -2,7 +2,8 @@
 
 Sixteen healthy clients offer 1,000 `presence.now` calls a second between them. Beside them, a new
 faulty client comes every 50 ms, of one kind at a time. Those that stall stay until the row ends.
-The faults are the ones that the tests use, in `tests/faults/bad_clients.py`.
+Each p99 is the median of three rounds. The faults are the ones that the tests use, in
+`tests/faults/bad_clients.py`.
 """
 
 import statistics
@@ -18,7 +19,7 @@ from bench.results import Row, figure, under
 from tests.faults.bad_clients import STALLS, Refused, refused_requests
 from tests.transport.wire import Wire
 
-SECONDS = 3
+SECONDS = 1.5
 GAP_S = 0.05
 
 
@@ -28,9 +29,12 @@ def run(bench: Bench) -> Iterator[Row]:
         healthy = Group(server.clients(16), [fleet.presence_calls()], per_s=1000)
         auth = {"Authorization": f"Bearer {server.installation.tokens[0]}"}
 
+        def timed() -> Timing:
+            return Timing.median_of([bench.load(healthy, SECONDS) for _ in bench.rounds])
+
         def beside(fault: Callable[[], object]) -> tuple[Timing, float]:
             """The healthy clients' timing, and the median milliseconds that `fault` took."""
-            load, took = pool.submit(bench.load, healthy, SECONDS), []
+            load, took = pool.submit(timed), []
             while not load.done():
                 began = time.perf_counter()
                 fault()
@@ -42,7 +46,7 @@ def run(bench: Bench) -> Iterator[Row]:
             note += f"server at {figure(server.process.resident_mb(), 'MB')}"
             return Row(f"Healthy clients' p99, beside: {name}", timing.p99_ms, "ms", under(5), note)
 
-        yield row("nothing", bench.load(healthy, SECONDS))
+        yield row("nothing", timed())
         for name, refused in refused_requests(**auth).items():
             timing, took_ms = beside(partial(_get_refused, port, refused))
             yield row(name, timing, f"refused in {figure(took_ms, 'ms')}; ")
