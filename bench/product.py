@@ -3,6 +3,7 @@
 import re
 import sys
 import tempfile
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,9 @@ from ruview_actors.settings.home import Home
 
 NAME = "ruview_actors"
 PROBE = "probe"  # a server that sends only what a measurement tells it to
+
+# A second after it connects, the server imports its HTTP client for the first REST poll.
+_SETTLING_S = 1.7
 
 
 @attrs.frozen
@@ -55,8 +59,10 @@ class Server:
     installation: Installation
     process: Process
     port: int
+    _started: float = attrs.field(factory=time.monotonic, init=False)
 
     def clients(self, number: int, era: Era = Era.SESSIONS) -> list[Client]:
+        time.sleep(max(0, self._started + _SETTLING_S - time.monotonic()))
         return open_clients(self.port, era, self.installation.tokens, number)
 
     @property

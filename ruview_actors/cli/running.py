@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -70,6 +71,9 @@ def run(
     settings: Settings, options: RunOptions, main: Callable[[Settings], Awaitable[None]]
 ) -> None:
     """Run `main` until it returns or a signal comes. A crash loop exits with status 1."""
+    # The loop gives up the interpreter at each system call, and by default would then wait 5 ms
+    # for any thread that is busy.
+    sys.setswitchinterval(0.0001)
     globs = tuple(glob.strip() for glob in options.tools.split(",") if glob.strip())
 
     async def until_signal() -> None:

@@ -6,7 +6,8 @@ from ruview_actors.errors import Code, Refusal
 from ruview_actors.protocol.jsonrpc import RpcError, refusal_fields
 from ruview_actors.protocol.versions import Version
 
-_encode = msgspec.json.encode
+_encode = msgspec.json.Encoder().encode
+_TEXT = b'{"content":[{"type":"text","text":'
 
 
 def as_text(encoded: bytes) -> bytes:
@@ -17,8 +18,8 @@ def as_text(encoded: bytes) -> bytes:
 def tool_result(encoded: bytes, version: Version) -> bytes:
     text = _encode(encoded.decode())
     if version.structured:
-        return b'{"content":[{"type":"text","text":%b}],"structuredContent":%b}' % (text, encoded)
-    return b'{"content":[{"type":"text","text":%b}]}' % text
+        return b"".join((_TEXT, text, b'}],"structuredContent":', encoded, b"}"))
+    return b"".join((_TEXT, text, b"}]}"))
 
 
 def tool_error(refusal: Refusal, version: Version) -> bytes:
@@ -26,4 +27,4 @@ def tool_error(refusal: Refusal, version: Version) -> bytes:
     if refusal.code is Code.INVALID_PARAMS and not version.bad_arguments_are_results:
         raise RpcError.of(refusal)
     text = as_text(_encode(refusal_fields(refusal)))
-    return b'{"content":[{"type":"text","text":%b}],"isError":true}' % text
+    return b"".join((_TEXT, text, b'}],"isError":true}'))

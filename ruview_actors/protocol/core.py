@@ -33,10 +33,9 @@ from ruview_actors.tools.catalogue import Catalogue
 
 logger = logging.getLogger(__name__)
 
-_encode = msgspec.json.encode
-_SERVER_META = b',"_meta":' + _encode(SERVER_META)
-_COMPLETE_START = b'{"jsonrpc":"2.0","id":%b,"result":{"resultType":"complete"' + _SERVER_META
-_COMPLETE, _COMPLETE_WITH_MEMBERS = _COMPLETE_START + b"%b}", _COMPLETE_START + b",%b}"
+_encode = msgspec.json.Encoder().encode
+_ID = b'{"jsonrpc":"2.0","id":'
+_COMPLETE = b',"result":{"resultType":"complete","_meta":' + _encode(SERVER_META)
 
 
 class Core:
@@ -160,9 +159,9 @@ class Core:
 
 def _response(request_id: RequestId, result: bytes, modern: bool) -> bytes:
     if not modern or result.startswith(b'{"resultType"'):
-        return b'{"jsonrpc":"2.0","id":%b,"result":%b}' % (_encode(request_id), result)
-    template = _COMPLETE_WITH_MEMBERS if len(result) > 2 else _COMPLETE
-    return template % (_encode(request_id), result[1:])
+        return b"".join((_ID, _encode(request_id), b',"result":', result, b"}"))
+    comma = b"," if len(result) > 2 else b""
+    return b"".join((_ID, _encode(request_id), _COMPLETE, comma, result[1:], b"}"))
 
 
 def _batch(responses: list[bytes]) -> bytes | None:

@@ -13,7 +13,7 @@ import trio
 from ruview_actors.transport.http import responses
 from ruview_actors.transport.http.framing import END_OF_HEAD, Head
 from ruview_actors.transport.http.polling import READ, WRITE, Poller
-from ruview_actors.transport.http.reading import SMALL_BODY_BYTES, Allowance, RequestReader
+from ruview_actors.transport.http.reading import Allowance, RequestReader
 from ruview_actors.transport.http.responses import BadRequest, with_headers
 
 logger = logging.getLogger(__name__)
@@ -200,7 +200,7 @@ class Connection:
 
     def _invite_body(self, head: Head) -> None:
         """A small body is read even if the head is refused, which keeps the connection usable."""
-        is_costly = head.expects_continue or head.chunked or head.length > SMALL_BODY_BYTES
+        is_costly = head.expects_continue or head.chunked or head.length > _READ_BYTES
         if is_costly and (refusal := self._pool.site.refusal(head)):
             self._end_with(with_headers(refusal, head.extra_headers))
         elif head.expects_continue:

@@ -34,6 +34,7 @@ class Head:
         "path",
         "query",
         "responder",
+        "size",
     )
 
     def __init__(
@@ -46,6 +47,7 @@ class Head:
         self.headers = headers  # by lower-case name
         self.keep_alive = is_1_1 and keep_alive
         self.expects_continue = is_1_1 and headers.get("expect", "").lower() == "100-continue"
+        self.size = len(url) + sum(map(len, (*headers, *headers.values())))
         self.length = int(headers.get("content-length", 0))
         self.chunked = "transfer-encoding" in headers
         # What the site made of this head, and the rule set under which that holds.

@@ -71,7 +71,7 @@ if sys.platform == "linux":
                 for descriptor, _ in ready:
                     if on_ready := self._on_ready.get(descriptor):
                         on_ready()
-                if len(ready) < _READY_AT_ONCE or perf_counter() > turn_ends:
+                if perf_counter() > turn_ends:
                     return
 
 

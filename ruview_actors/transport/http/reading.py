@@ -4,15 +4,15 @@ from ruview_actors.transport.http import framing
 from ruview_actors.transport.http.framing import END_OF_HEAD, ChunkedBody, Head, parse_head
 from ruview_actors.transport.http.responses import BadRequest
 
-SMALL_BODY_BYTES = 16_384
-SPARE_BODY_BYTES = 32 << 20
+SPARE_BYTES = 32 << 20
+_FREE_BYTES = 2048  # so that an ordinary call gets in, whatever others hold
 
 
 class Allowance:
-    """The memory that all unfinished bodies share, once they are no longer small."""
+    """The memory that all unfinished requests share."""
 
     def __init__(self) -> None:
-        self.spare_bytes = SPARE_BODY_BYTES
+        self.spare_bytes = SPARE_BYTES
 
 
 class RequestReader:
@@ -44,6 +44,8 @@ class RequestReader:
         if end > len(data) or head.chunked:
             self.head, self._body = head, ChunkedBody() if head.chunked else bytearray()
             return self._continue_body(head, data[start:])
+        if self._reserved:
+            self.clear()
         self.unread = data[end:]
         return head, data[start:end]
 
@@ -57,6 +59,7 @@ class RequestReader:
         if data and not self._checked:
             self._checked = True
             framing.check_start_of_head(data)
+        self._reserve(len(data))
         self.unread = data
 
     def _continue_body(self, head: Head, data: bytes) -> tuple[Head, bytes] | None:
@@ -70,10 +73,14 @@ class RequestReader:
             self._body, data, complete = content, data[missing:], len(content) == head.length
         if complete:
             self.clear()
-        elif len(content) > SMALL_BODY_BYTES:
-            self._allowance.spare_bytes -= len(content) - self._reserved
-            self._reserved = len(content)
-            if self._allowance.spare_bytes < 0:
-                raise BadRequest(503, "Too many large requests are arriving at once. Try again.")
+        else:
+            self._reserve(head.size + len(content))
         self.unread = data
         return (head, bytes(content)) if complete else None
+
+    def _reserve(self, size: int) -> None:
+        if size > _FREE_BYTES:
+            self._allowance.spare_bytes -= size - self._reserved
+            self._reserved = size
+            if self._allowance.spare_bytes < 0:
+                raise BadRequest(503, "Too many large requests are arriving at once. Try again.")

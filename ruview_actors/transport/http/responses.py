@@ -1,5 +1,6 @@
 """HTTP responses, as the bytes that go on the wire."""
 
+from functools import lru_cache
 from http import HTTPStatus
 
 import msgspec
@@ -15,9 +16,13 @@ _TRANSPORT_ERROR = -32000
 
 
 def json_ok(body: bytes) -> bytes:
-    return b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b" % (
-        len(body),
-        body,
+    return _json_head(len(body)) + body
+
+
+@lru_cache(maxsize=1024)
+def _json_head(length: int) -> bytes:
+    return (
+        b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n" % length
     )
 
 
