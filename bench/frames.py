@@ -65,7 +65,7 @@ def sensing_update(
         },
         "persons": [_person(nose_x)],
         "estimated_persons": 1,
-        "node_features": [_node_features(node, sender) for node in nodes],
+        "node_features": [_node_features(node, _age_ms(node, sender, nodes)) for node in nodes],
     }
     return '{"type":"sensing_update",@stamp@,' + compact(frame)[1:]
 
@@ -112,13 +112,18 @@ def _classification(present: bool) -> dict[str, Any]:
     return {"motion_level": level, "presence": present, "confidence": _noise.uniform(0.4, 0.9)}
 
 
-def _node_features(node: int, sender: int) -> dict[str, Any]:
+def _age_ms(node: int, sender: int, nodes: Sequence[int]) -> int:
+    """Nodes send in turn. As on the real server, an age only grows until that node sends again."""
+    return 5 * ((sender - node) % (max(nodes) + 1))
+
+
+def _node_features(node: int, age_ms: int) -> dict[str, Any]:
     return {
         "node_id": node,
         "features": _features(),
         "classification": _classification(is_occupied(node)),
         "rssi_dbm": -52.0,
-        "last_seen_ms": 0 if node == sender else _noise.randint(20, 90),
+        "last_seen_ms": age_ms,
         "frame_rate_hz": 0.0,
         "stale": False,
     }

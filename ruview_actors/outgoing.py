@@ -2,12 +2,23 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cache
 from typing import TYPE_CHECKING
 
 import trio
 
 if TYPE_CHECKING:
+    from ssl import SSLContext
+
     from httpx2 import AsyncClient
+
+
+@cache
+def _tls_context() -> "SSLContext":
+    """Costly to make, so all clients share one. It follows SSL_CERT_FILE."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
 
 
 @asynccontextmanager
@@ -21,7 +32,7 @@ async def open_http_client(timeout_s: float) -> AsyncIterator["AsyncClient"]:
             timeout=timeout_s,
             follow_redirects=False,
             trust_env=False,
-            verify=httpx2.create_ssl_context(),  # which does follow SSL_CERT_FILE
+            verify=_tls_context(),
         )
 
     # The import and the certificate store would each stall the loop.

@@ -9,7 +9,7 @@ from ruview_actors.errors import Code, Refusal
 from ruview_actors.policy.redaction import redact_text
 
 MAX_MESSAGE_BYTES = 1 << 20
-MAX_VALUES = 20_000
+MAX_VALUES = 10_000
 MAX_DEPTH = 64
 MAX_BATCH = 32
 MAX_ID_CHARS = 256

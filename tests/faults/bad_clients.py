@@ -27,7 +27,7 @@ def refused_requests(**auth):
         "huge body": Refused(post(b" " * (MIB + 1), **auth), 413, "1 MiB"),
         "huge chunked body": Refused(chunked + chunks(*[b" " * 65_536] * 17), 413, "1 MiB"),
         "broken chunk": Refused(chunked + chunks(_FILLER.encode()) + b"oops\r\n\r\n", 400, "chunk"),
-        "many values": Refused(post(message(x=[0] * 300_000), **auth), 400, "20000"),
+        "many values": Refused(post(message(x=[0] * 300_000), **auth), 400, "10000"),
         "deep JSON": Refused(post(b"[" * 9_000 + b"]" * 9_000, **auth), 400, "nested"),
         "cut JSON": Refused(post(message(x=_FILLER)[:-5], **auth), 400, "JSON"),
         "invalid UTF-8": Refused(post(message(x="?").replace(b"?", b"\xff"), **auth), 400, "UTF-8"),
@@ -35,7 +35,7 @@ def refused_requests(**auth):
             post(call("presence.now", node_id=_FILLER), **auth), 200, "over the limit"
         ),
         "many arguments": Refused(
-            post(call("presence.now", **{f"a{n}": n for n in range(19_000)}), **auth),
+            post(call("presence.now", **{f"a{n}": n for n in range(9_900)}), **auth),
             200,
             "INVALID_PARAMS",
         ),

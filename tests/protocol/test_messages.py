@@ -69,7 +69,7 @@ def test_a_batch_is_answered_member_by_member_where_the_version_has_batches(serv
         (b"[]", -32600, "batch"),
         (request("ping", a=json.loads("[" * 63 + "]" * 63)), -32600, "64 levels"),
         (b'{"a":' * 5000 + b"1" + b"}" * 5000, -32600, "64 levels"),
-        (request("ping", a=[0] * 20_001), -32600, "20000"),
+        (request("ping", a=[0] * 10_001), -32600, "10000"),
     ],
     ids=lambda value: str(value)[:20],
 )
