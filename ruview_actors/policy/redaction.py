@@ -32,7 +32,10 @@ _OPEN_CLASSES = ("0", "1", "raw", "derived")
 # case, without digits. Readings change at every call, but shapes hardly ever do.
 _LOWER_CASE = bytes(range(256)).lower()
 _DIGITS = b"0123456789"
-_WORD_SIGNS = re.compile(rb"mac|ssid|signature|matri|csi|amplitude|phase|wifi:|blake:")
+# A word counts only in a key, so not where a value ends with it, as the source "csi" does.
+_WORD_SIGNS = re.compile(
+    rb'(?:mac|ssid|signature|matri|csi|amplitude|phase)(?!"[,\]}])|wifi:|blake:'
+)
 _MAC_SHAPE = re.compile(rb"(?:[:-][a-f]{0,2}){5}|\.[a-f]{0,4}\.")
 _MAC_SIGN = re.compile(rb"[-:.][0-9a-fA-F]{2}(?:[-:][0-9a-fA-F]{2}[-:]|[0-9a-fA-F]{2}\.)")
 _REMEMBERED_SHAPE_BYTES = 8192
