@@ -1,5 +1,6 @@
 """The two kinds of expected failure: one for callers, one for the owner."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 
 
@@ -37,3 +38,9 @@ def quoted(text: object) -> str:
 def printable(text: str) -> str:
     """Outside text with its line breaks and escape sequences spelled out, for a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def first_of(names: Sequence[str], most: int = 40) -> str:
+    """A list short enough for a message, such as `1, 2 and 7 more`."""
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")

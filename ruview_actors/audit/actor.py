@@ -12,7 +12,7 @@ import trio
 from ruview_actors.audit.trail import Entry, Tampered, Trail
 from ruview_actors.errors import Code, Refusal
 from ruview_actors.settings.resolved import Settings
-from ruview_actors.storage import StorageError
+from ruview_actors.storage import Reopening, StorageError
 from ruview_actors.times import now_ms
 from supervisors import Child, Context, Ref, Reply
 
@@ -38,8 +38,8 @@ class Audit:
         self._ref: Ref[_Query] = Ref()
         self._pending: dict[tuple[str, str, str | None, str], Entry] = {}
         self._unwritten: list[Entry] = []
-        self._trail: Trail | None = None
-        self._file_id: int | None = None
+        path = settings.home.audit_file
+        self._trail = Reopening(path, partial(Trail, path))
         self.failure: str | None = "it is not open yet"
 
     def child(self) -> Child:
@@ -81,7 +81,7 @@ class Audit:
         finally:
             with trio.CancelScope(shield=True):
                 await self._flush()
-                await trio.to_thread.run_sync(self._close)
+                await trio.to_thread.run_sync(self._trail.close)
             self.failure = "it is being reopened"
 
     async def _answer(self, query: _Query) -> None:
@@ -110,25 +110,11 @@ class Audit:
     async def _use(self, work: Callable[[Trail], T]) -> T | None:
         """Run `work` in a thread. A storage fault gives None, and is kept in `failure`."""
         try:
-            return await trio.to_thread.run_sync(lambda: work(self._open()))
+            return await trio.to_thread.run_sync(lambda: work(self._trail.current()))
         except (StorageError, sqlite3.Error, OSError, Tampered) as error:
             failure = str(error.__cause__ or error)
             if failure != self.failure:
                 logger.error("the audit trail cannot be written: %s", error)
             self.failure = failure
-            await trio.to_thread.run_sync(self._close)
+            await trio.to_thread.run_sync(self._trail.close)
             return None
-
-    def _open(self) -> Trail:
-        path = self._settings.home.audit_file
-        # SQLite would go on writing to a deleted file, where nobody could read the rows.
-        if not (self._trail and path.exists() and path.stat().st_ino == self._file_id):
-            self._close()
-            self._trail = Trail(path)
-            self._file_id = path.stat().st_ino
-        return self._trail
-
-    def _close(self) -> None:
-        if self._trail:
-            self._trail.close()
-            self._trail = None

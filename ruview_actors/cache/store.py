@@ -3,7 +3,7 @@
 import logging
 from bisect import insort
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from ruview_actors.cache.readings import Node, Poses, Upstream
@@ -32,7 +32,7 @@ class Cache:
         # Links count "frames", "malformed", "repeats" and the like here, for /metrics.
         self.counts: Counter[str] = Counter()
         self.ref: Ref[Record] = Ref(capacity=1024)
-        self._listeners: dict[Hashable, dict[Listener, None]] = {}
+        self._listeners: dict[type[Record], dict[Listener, None]] = {}
 
     def child(self) -> Child:
         return Child("cache", self._run, ref=self.ref)
@@ -41,8 +41,8 @@ class Cache:
         return self.poses.get((node.server, node.simulator))
 
     @contextmanager
-    def listening(self, topic: type[Record] | str, listener: Listener) -> Iterator[None]:
-        """Call `listener` after each write of a type of record, or of the node with this id.
+    def listening(self, topic: type[Record], listener: Listener) -> Iterator[None]:
+        """Call `listener` after each write of a type of record.
 
         It runs inside the cache actor, so it must be quick and cannot wait.
         """
@@ -64,20 +64,19 @@ class Cache:
                 peers = self.ids_by_server.setdefault((record.server, record.simulator), set())
                 peers.add(record.node_id)
                 insort(self.ordered_ids, record.node_id, key=self._natural_order)
-            self._notify(record.node_id, old, record)
         elif isinstance(record, Poses):
             old = self.poses.get((record.server, record.simulator))
             self.poses[record.server, record.simulator] = record
         else:
             old = self.upstreams.get((record.kind, record.name))
             self.upstreams[record.kind, record.name] = record
-        self._notify(type(record), old, record)
+        self._notify(old, record)
 
     def _natural_order(self, node_id: str) -> tuple[str, int, str]:
         return self.nodes[node_id].server, len(node_id), node_id
 
-    def _notify(self, topic: Hashable, old: Record | None, new: Record) -> None:
-        for listener in tuple(self._listeners.get(topic, ())):
+    def _notify(self, old: Record | None, new: Record) -> None:
+        for listener in tuple(self._listeners.get(type(new), ())):
             try:
                 listener(old, new)
             except Exception:

@@ -8,10 +8,12 @@ import attrs
 import trio
 
 from ruview_actors.audit.actor import Audit
-from ruview_actors.delivery.fan_out import Event, FanOut, Feed
+from ruview_actors.delivery.fan_out import Event, FanOut, Feed, Level
+from ruview_actors.delivery.notifications import log_message
 from ruview_actors.policy.actor import Policy
 from ruview_actors.policy.authority import Authority, Denial, Needs
 from ruview_actors.policy.rules import Identity
+from ruview_actors.sessions.outlet import Outlet
 from ruview_actors.times import now_ms
 
 
@@ -91,6 +93,12 @@ class Lease(ABC):
     def end(self, ending: Ending = Ending.CANCELLED) -> None:
         self.ending = self.ending or ending
         self._life.cancel()
+
+    def announce_ending(self, outlet: Outlet | None, source: str) -> None:
+        """A client that did not end it itself would otherwise take the silence for calm."""
+        if outlet and self.ending is not Ending.CANCELLED:
+            ended = {"type": "ended", "reason": self.ending}
+            outlet.push(log_message(Level.notice, source, ended), lambda: True)
 
     async def follow(self, task_status: trio.TaskStatus[None]) -> None:
         """Receive deliveries until `ending` is set."""

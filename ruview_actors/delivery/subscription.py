@@ -9,7 +9,7 @@ import trio
 from msgspec import Raw, Struct
 
 from ruview_actors.delivery.backlog import Backlog
-from ruview_actors.delivery.fan_out import Event, Level
+from ruview_actors.delivery.fan_out import Event
 from ruview_actors.delivery.lease import Ending, Lease, Lessor, Terms
 from ruview_actors.delivery.notifications import log_message
 from ruview_actors.sessions.quota import Handles
@@ -62,11 +62,7 @@ class Subscription(Lease):
                 await self.follow(task_status)
             finally:
                 self._news.unpark_all()
-                if self.session.outlet and self.ending is not Ending.CANCELLED:
-                    ended = {"type": "ended", "reason": self.ending}
-                    self.session.outlet.push(
-                        log_message(Level.notice, self.id, ended), lambda: True
-                    )
+                self.announce_ending(self.session.outlet, self.id)
             # A fall in the last second must not vanish before the next poll.
             if self.ending is Ending.EXPIRED and self._has_unread_change:
                 with self._lingering:

@@ -5,6 +5,9 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from ruview_actors.errors import first_of
+from ruview_actors.sensing.observations import full_id
+
 Status = Literal["ok", "warning", "problem"]
 
 _IDS_SHOWN = 12
@@ -28,11 +31,10 @@ class Hearing(Struct):
     simulating: bool = False
 
     def ids(self, nodes: Collection[str]) -> set[str]:
-        return {f"{self.server}.{node}" if self.server else node for node in nodes}
+        return {full_id(self.server, node) for node in nodes}
 
 
 def listed(node_ids: Collection[str]) -> str:
     """Such as `nodes 1, 2`."""
-    shown = sorted(node_ids, key=lambda node_id: (len(node_id), node_id))[:_IDS_SHOWN]
-    more = f" and {len(node_ids) - len(shown)} more" if len(node_ids) > len(shown) else ""
-    return f"node{'s' * (len(node_ids) > 1)} {', '.join(shown)}{more}"
+    in_order = sorted(node_ids, key=lambda node_id: (len(node_id), node_id))
+    return f"node{'s' * (len(node_ids) > 1)} {first_of(in_order, _IDS_SHOWN)}"

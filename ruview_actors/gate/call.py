@@ -7,15 +7,13 @@ from functools import partial
 from msgspec import Struct
 
 from ruview_actors.cache.readings import LinkState, Node
-from ruview_actors.errors import Code, Refusal, quoted
+from ruview_actors.errors import Code, Refusal, first_of, quoted
 from ruview_actors.gate.declarations import Operation
 from ruview_actors.gate.services import Services
 from ruview_actors.policy.authority import Denial, Needs
 from ruview_actors.policy.rules import ANY_NODE, Identity
 from ruview_actors.policy.scopes import Scope, expand
 from ruview_actors.sessions.session import Session
-
-_IDS_SHOWN = 40
 
 
 class Call(Struct, gc=False):
@@ -154,6 +152,4 @@ class Call(Struct, gc=False):
 
 
 def listed(nodes: list[Node]) -> str:
-    more = len(nodes) - _IDS_SHOWN
-    ids = ", ".join(node.node_id for node in nodes[:_IDS_SHOWN])
-    return f"{ids} and {more} more" if more > 0 else ids
+    return first_of([node.node_id for node in nodes])

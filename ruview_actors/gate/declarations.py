@@ -95,7 +95,7 @@ class Resource(Operation):
 
     @property
     def uri(self) -> str:
-        return f"ruview://{self.name.removeprefix('ruview://')}"
+        return self.name
 
 
 @attrs.frozen(eq=False, kw_only=True)

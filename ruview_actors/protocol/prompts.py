@@ -2,15 +2,14 @@
 
 import msgspec
 
-from ruview_actors.errors import quoted
 from ruview_actors.gate.declarations import Operation
 from ruview_actors.gate.gate import Gate
 from ruview_actors.protocol.content import as_text
 from ruview_actors.protocol.exchange import Peer
-from ruview_actors.protocol.jsonrpc import INVALID_PARAMS, RpcError, table_param, text_param
+from ruview_actors.protocol.jsonrpc import table_param, text_param
+from ruview_actors.protocol.lookup import named
 from ruview_actors.protocol.requests import Request
 from ruview_actors.protocol.schemas import input_schema
-from ruview_actors.structuring import suggest
 from ruview_actors.tools.catalogue import Catalogue, spellings
 
 _MAX_COMPLETIONS = 100
@@ -24,11 +23,7 @@ class Prompts:
         self._completable.update(self._prompts)
 
     def get(self, request: Request, peer: Peer) -> bytes:
-        name = text_param(request.params, "name")
-        if (prompt := self._prompts.get(name)) is None:
-            listed = [name for name in self._prompts if "." not in name]
-            message = f"There is no prompt {quoted(name)}, {suggest(name, listed)}"
-            raise RpcError(INVALID_PARAMS, message)
+        prompt = named("prompt", self._prompts, request.params)
         question = self._gate.question(prompt, table_param(request.params, "arguments"))
         text = self._gate.read(question, peer.who, peer.session)
         user_message = b'{"role":"user","content":{"type":"text","text":%b}}' % as_text(text)

@@ -6,14 +6,14 @@ from itertools import count
 import trio
 
 from ruview_actors.delivery.notifications import notification
-from ruview_actors.errors import Refusal, quoted
+from ruview_actors.errors import Refusal
 from ruview_actors.gate.gate import Gate, LongPoll, Pending, Question
 from ruview_actors.protocol.content import tool_error, tool_result
 from ruview_actors.protocol.exchange import Exchange, Peer, Work
-from ruview_actors.protocol.jsonrpc import INVALID_PARAMS, Params, RpcError, table_param, text_param
+from ruview_actors.protocol.jsonrpc import Params, table_param
+from ruview_actors.protocol.lookup import named
 from ruview_actors.protocol.requests import Request
 from ruview_actors.protocol.tasks import Tasks, declares_tasks
-from ruview_actors.structuring import suggest
 from ruview_actors.tools.catalogue import Catalogue, spellings
 from ruview_actors.ungrouping import ungrouped
 
@@ -40,11 +40,7 @@ class ToolCalls:
         return partial(self._finish, outcome, as_task, token if type(token) in (int, str) else None)
 
     def _question(self, params: Params) -> Question:
-        name = text_param(params, "name")
-        if (tool := self._tools.get(name)) is None:
-            listed = [name for name in self._tools if "." not in name]
-            message = f"There is no tool {quoted(name)}, {suggest(name, listed)}"
-            raise RpcError(INVALID_PARAMS, message)
+        tool = named("tool", self._tools, params)
         return self._gate.question(tool, table_param(params, "arguments"))
 
     async def _finish(

@@ -10,8 +10,8 @@ import trio
 
 from ruview_actors.cache.readings import Node, Poses, Upstream
 from ruview_actors.delivery.fan_out import Change, Event, Feed, Level
-from ruview_actors.delivery.lease import Ending, Lease, Terms
-from ruview_actors.delivery.notifications import log_message, notification
+from ruview_actors.delivery.lease import Lease, Terms
+from ruview_actors.delivery.notifications import notification
 from ruview_actors.errors import Code, Refusal
 from ruview_actors.gate.declarations import Resource
 from ruview_actors.gate.following import admit_follower
@@ -74,9 +74,7 @@ class Watching:
         def on_end() -> None:
             if session.cancellers.get(key) == watch.end:
                 del session.cancellers[key]
-            if watch.ending is not Ending.CANCELLED:
-                ended = {"type": "ended", "reason": watch.ending}
-                outlet.push(log_message(Level.notice, uri, ended), lambda: True)
+            watch.announce_ending(outlet, uri)
 
         async def start(exchange: Exchange) -> bytes:
             await session.start(partial(watch.run, on_end))

@@ -8,6 +8,7 @@ import trio
 
 from ruview_actors.recorder.store import FAULTS, Store
 from ruview_actors.settings.resolved import Settings
+from ruview_actors.storage import Reopening
 
 T = TypeVar("T")
 
@@ -20,10 +21,8 @@ class Handle:
     """Opens the file when it is first needed, and again if it was replaced or found damaged."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
         self._turn = trio.CapacityLimiter(1)
-        self._store: Store | None = None
-        self._file_id = 0
+        self._store = Reopening(settings.home.history_file, lambda: Store(settings))
 
     async def use(self, work: Callable[[Store], T]) -> T:
         """Run `work` in a thread. Once it has begun, cancellation waits for its result."""
@@ -31,29 +30,15 @@ class Handle:
 
     async def aclose(self) -> None:
         with trio.CancelScope(shield=True):
-            await trio.to_thread.run_sync(self._close, limiter=self._turn)
+            await trio.to_thread.run_sync(self._store.close, limiter=self._turn)
 
     def _use(self, work: Callable[[Store], T]) -> T:
         try:
-            return work(self._open())
+            return work(self._store.current())
         except FAULTS as error:
             # On a full disk an open connection can still read, and a new one may not.
             if not isinstance(error, sqlite3.OperationalError):
-                self._close()
+                self._store.close()
             cause = error.__cause__ or error
             reason = cause.strerror if isinstance(cause, OSError) else None
             raise Unavailable(f"history.db cannot be used ({reason or cause})") from error
-
-    def _open(self) -> Store:
-        path = self._settings.home.history_file
-        # SQLite would go on writing to a deleted file, where nobody could read the events.
-        if not (self._store and path.exists() and path.stat().st_ino == self._file_id):
-            self._close()
-            self._store = Store(self._settings)
-            self._file_id = path.stat().st_ino
-        return self._store
-
-    def _close(self) -> None:
-        if self._store:
-            self._store.close()
-            self._store = None

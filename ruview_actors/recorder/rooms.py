@@ -5,13 +5,11 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from ruview_actors.errors import Code, Refusal, quoted
+from ruview_actors.errors import Code, Refusal, first_of, quoted
 from ruview_actors.names import folded
 from ruview_actors.recorder.events import Granted
 from ruview_actors.recorder.track import Change, Track
 from ruview_actors.settings.layout import Layout
-
-_NAMES_SHOWN = 40
 
 
 class Occupancy(StrEnum):
@@ -65,8 +63,7 @@ def check_node(rooms: Sequence[Room], node_id: str) -> None:
 
 
 def _listed(names: Sequence[str]) -> str:
-    more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "") or "none yet"
+    return first_of(names) or "none yet"
 
 
 def _natural(node_id: str) -> tuple[str, int, str]:

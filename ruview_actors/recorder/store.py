@@ -13,7 +13,7 @@ from ruview_actors.recorder.journal import Journal, Selection
 from ruview_actors.recorder.minutes import Slice
 from ruview_actors.settings.recording import EventKind
 from ruview_actors.settings.resolved import Settings
-from ruview_actors.storage import StorageError, open_database, transaction
+from ruview_actors.storage import StorageError, open_database, scrub, transaction
 from ruview_actors.times import now_ms
 
 _APPLICATION_ID = 0x52564849  # "RVHI"
@@ -175,8 +175,5 @@ class Store:
         return events, days
 
     def scrub(self) -> None:
-        """Rewrite the file and empty its log, which both keep copies of erased rows."""
-        self._database.execute("VACUUM")
-        busy, _, _ = self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-        if busy:
+        if not scrub(self._database):
             raise StorageError("another program is reading it; close that and purge again")

@@ -34,7 +34,6 @@ class Watcher:
         self.observer: Observer | None = None  # None while the policy suspends recording
         self.progress: Watch | None = None  # how far the history in the backlog reaches
         self._listening: ExitStack | None = None
-        self._paused = False
         self._held: deque[tuple[str, Reading]] = deque(maxlen=MAX_FALLS)
         self._flushed_at = 0.0
 
@@ -91,7 +90,7 @@ class Watcher:
     def _node_changed(self, old: Node | None, new: Node) -> None:
         if observer := self.observer:
             observer.node_changed(old, new, trio.current_time())
-        elif not (self._paused or new.simulator):
+        elif not (self._policy.rules.paused or new.simulator):
             self._hold_fall(old, new)
 
     def _hold_fall(self, old: Node | None, new: Node) -> None:
@@ -107,7 +106,6 @@ class Watcher:
 
     def _policy_changed(self) -> None:
         rules = self._policy.rules
-        self._paused = rules.paused
         if rules.paused:
             self._held.clear()
         if rules.suspended:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec import Struct
 
 from ruview_actors.cache.readings import Person
-from ruview_actors.sensing.observations import SIMULATOR, Estimate, Observation
+from ruview_actors.sensing.observations import SIMULATOR, Estimate, Observation, full_id
 from ruview_actors.sensing.wire.skeletons import read_persons
 from ruview_actors.sensing.wire.values import Malformed
 
@@ -48,7 +48,7 @@ Message = ReadingMessage | PoseMessage | LinkMessage
 
 
 def messages_of(seen: Observation, server: str) -> Iterator[Message]:
-    node_id = f"{server}.{seen.node}" if server else seen.node
+    node_id = full_id(server, seen.node)
     simulated = seen.node == SIMULATOR
     # Upstream holds its last rates and head count in an empty room.
     empty = seen.present is False

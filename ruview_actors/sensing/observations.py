@@ -46,3 +46,8 @@ class Observation(Struct, kw_only=True, gc=False):
     listing: Listing | None = None
     device: Device | None = None
     free_id: bool = False  # `node` is any text that a BFLD source chose
+
+
+def full_id(server: str, node: str) -> str:
+    """A node's id, which holds its server's name if that has one."""
+    return f"{server}.{node}" if server else node

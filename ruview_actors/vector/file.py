@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import astuple
 
-from ruview_actors.storage import StorageError, open_database, transaction
+from ruview_actors.storage import StorageError, open_database, scrub, transaction, was_replaced
 from ruview_actors.vector.entry import Entry
 
 _APPLICATION_ID = int.from_bytes(b"RVvc")
@@ -64,9 +64,8 @@ class VectorFile:
         self._database.close()
 
     def was_replaced(self) -> bool:
-        """SQLite would go on writing to a deleted file, where nobody could read the rows."""
         with self._reporting():
-            return not self.path.exists() or self.path.stat().st_ino != self._inode
+            return was_replaced(self.path, self._inode)
 
     def purges(self) -> int:
         """How often rows were purged. When it changes, what was read before is void."""
@@ -112,11 +111,9 @@ class VectorFile:
         return removed
 
     def scrub(self) -> None:
-        """Clear deleted rows out of the slack in pages and out of the write-ahead log."""
         with self._reporting():
-            self._database.execute("VACUUM")
-            busy, *_ = self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-        if busy:
+            is_clean = scrub(self._database)
+        if not is_clean:
             raise StorageError(f"another program is reading {self.path}; close it and purge again")
 
     def _insert(self, entry: Entry, capacity: int) -> bool:

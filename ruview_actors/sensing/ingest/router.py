@@ -10,7 +10,7 @@ from ruview_actors.sensing.ingest.actor import Ingest
 from ruview_actors.sensing.ingest.delivery import RETRY_S, send_patiently
 from ruview_actors.sensing.ingest.poses import Scene
 from ruview_actors.sensing.ingest.pseudonyms import Pseudonyms
-from ruview_actors.sensing.observations import SIMULATOR, Observation
+from ruview_actors.sensing.observations import SIMULATOR, Observation, full_id
 from ruview_actors.sensing.primitives.rooms import RoomBoard
 from ruview_actors.sensing.primitives.states import NO_DATA
 from ruview_actors.settings.resolved import Settings
@@ -74,7 +74,7 @@ class Router:
 
     async def _route(self, server: str, seen: Observation) -> Ingest | None:
         local = await self._pseudonyms.id_of(seen.node) if seen.free_id else seen.node
-        if ingest := self._ingest(server, f"{server}.{local}" if server else local, local):
+        if ingest := self._ingest(server, full_id(server, local), local):
             self._routes[server, seen.node, seen.free_id] = ingest
         return ingest
 

@@ -49,7 +49,7 @@ def monitoring_routes(gate: Gate) -> Routes:
     question = gate.question(_metrics, {})
 
     def health() -> bytes:
-        """With no policy, nothing is answered or alerted. Any other fault leaves some service."""
+        """With no policy, nothing is answered. Any other fault leaves some service."""
         return _HEALTHY if gate.services.policy.rules.problem is None else _UNHEALTHY
 
     def scrape(who: Identity, body: bytes) -> bytes | Later:
