@@ -15,9 +15,9 @@ from bench.clients import Call, Client, Era, open_clients
 from bench.load import Generator
 from bench.processes import Command, Process, running
 from bench.upstream import Fleet, Upstream, playing
-from ruview_actors.policy import edits
-from ruview_actors.policy.document import Document, Grant, render
-from ruview_actors.policy.scopes import Scope
+from ruview_actors.access import edits
+from ruview_actors.access.document import Document, Grant, render
+from ruview_actors.access.scopes import Scope
 from ruview_actors.settings.home import Home
 
 NAME = "ruview_actors"

@@ -6,23 +6,23 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from ruview_actors.bridge import Bridge as Bridge
     from ruview_actors.bridge import open_bridge as open_bridge
-    from ruview_actors.errors import Refusal as Refusal
-    from ruview_actors.errors import SetupError as SetupError
-    from ruview_actors.scripting.client import SensingClient as SensingClient
-    from ruview_actors.scripting.messages import LinkMessage as LinkMessage
-    from ruview_actors.scripting.messages import Message as Message
-    from ruview_actors.scripting.messages import PoseMessage as PoseMessage
-    from ruview_actors.scripting.messages import ReadingMessage as ReadingMessage
+    from ruview_actors.model.errors import Refusal as Refusal
+    from ruview_actors.model.errors import SetupError as SetupError
+    from ruview_actors.sensing.client import SensingClient as SensingClient
+    from ruview_actors.sensing.messages import LinkMessage as LinkMessage
+    from ruview_actors.sensing.messages import Message as Message
+    from ruview_actors.sensing.messages import PoseMessage as PoseMessage
+    from ruview_actors.sensing.messages import ReadingMessage as ReadingMessage
 
 __version__ = "0.1.0"
 
 # Every command imports this package, so the API loads only when it is asked for.
 _MODULES = {
     **dict.fromkeys(("Bridge", "open_bridge"), "bridge"),
-    **dict.fromkeys(("Refusal", "SetupError"), "errors"),
-    "SensingClient": "scripting.client",
+    **dict.fromkeys(("Refusal", "SetupError"), "model.errors"),
+    "SensingClient": "sensing.client",
     **dict.fromkeys(
-        ("LinkMessage", "Message", "PoseMessage", "ReadingMessage"), "scripting.messages"
+        ("LinkMessage", "Message", "PoseMessage", "ReadingMessage"), "sensing.messages"
     ),
 }
 

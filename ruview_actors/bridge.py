@@ -9,27 +9,27 @@ from typing import Any
 import msgspec
 import trio
 
-from ruview_actors.audit.actor import Audit
-from ruview_actors.audit.trail import OWNER
-from ruview_actors.cache.store import Cache
-from ruview_actors.delivery.fan_out import FanOut
-from ruview_actors.delivery.lease import Lessor
-from ruview_actors.errors import Code, Refusal, quoted
-from ruview_actors.gate.gate import Gate, LongPoll
-from ruview_actors.gate.services import Services
-from ruview_actors.gate.usage import Usage
-from ruview_actors.policy.actor import Policy
-from ruview_actors.policy.authority import Authority
-from ruview_actors.policy.document import agent_name
-from ruview_actors.policy.rules import LOCAL, Identity
-from ruview_actors.protocol.core import Core
-from ruview_actors.recorder.service import Recorder
+from ruview_actors.access.audit import Audit
+from ruview_actors.access.authority import Authority
+from ruview_actors.access.document import agent_name
+from ruview_actors.access.policy import Policy
+from ruview_actors.access.rules import LOCAL, Identity
+from ruview_actors.access.trail import OWNER
+from ruview_actors.history.service import Recorder
+from ruview_actors.model.errors import Code, Refusal
+from ruview_actors.model.text import quoted
+from ruview_actors.sensing.cache import Cache
 from ruview_actors.sensing.tree import sensing_tree
+from ruview_actors.sessions.fan_out import FanOut
+from ruview_actors.sessions.follower import SubscriptionAccess
 from ruview_actors.sessions.quota import Handles, Quota
 from ruview_actors.sessions.registry import Sessions
 from ruview_actors.settings.resolved import Settings, load_settings
 from ruview_actors.tools.catalogue import load_catalogue, spellings
-from ruview_actors.vector.service import Vectors
+from ruview_actors.tools.gate.gate import Gate, LongPoll
+from ruview_actors.tools.gate.services import Services
+from ruview_actors.tools.gate.usage import Usage
+from ruview_actors.vectors.service import Vectors
 from supervisors import Child, DynamicSupervisor, Event, Supervisor, Tree, open_tree
 
 logger = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ class Bridge:
             audit=audit,
             authority=authority,
             sessions=Sessions(limits, policy),
-            lessor=Lessor(policy, authority, audit, FanOut(cache, demo=settings.demo)),
+            access=SubscriptionAccess(policy, authority, audit, FanOut(cache, demo=settings.demo)),
             subscriptions=Handles("sub", subscriptions),
             callbacks=Quota("callbacks", total=MAX_CALLBACKS, per_agent=MAX_CALLBACKS_PER_AGENT),
             vectors=Vectors(settings, cache, policy),
@@ -75,7 +75,6 @@ class Bridge:
         self.started = trio.Event()  # from then on, `tree` is set
         self.catalogue = load_catalogue(settings.tools)
         self.gate = Gate(self.services)
-        self.core = Core(self.gate, self.catalogue)
         self._tools = {
             name: tool for tool in self.catalogue.tools for name in (tool.name, *spellings(tool))
         }

@@ -12,8 +12,8 @@ from bench.harness import HOUSEHOLD, Bench
 from bench.load import Group
 from bench.product import installed
 from bench.results import Row, under
-from ruview_actors.audit.trail import Entry, Trail
-from ruview_actors.times import now_ms
+from ruview_actors.access.trail import Entry, Trail
+from ruview_actors.model.times import now_ms
 
 SPAN_MS = 20 * 86_400_000
 

@@ -17,7 +17,7 @@ from bench.harness import Bench
 from bench.load import Group, Timing
 from bench.results import Row, figure, under
 from tests.faults.bad_clients import STALLS, Refused, refused_requests
-from tests.transport.wire import Wire
+from tests.server.transport.wire import Wire
 
 SECONDS = 1.5
 GAP_S = 0.05

@@ -19,13 +19,13 @@ from bench.load import Group
 from bench.product import installed
 from bench.results import Row, figure, under
 from bench.upstream import Fleet
-from ruview_actors.recorder.events import STAY, Event, Observation, Subject
-from ruview_actors.recorder.minutes import RECORDER, Figure, Slice
-from ruview_actors.recorder.store import Store
+from ruview_actors.history.minutes import RECORDER, Figure, Slice
+from ruview_actors.history.store import Store
+from ruview_actors.model.events import STAY, Event, Observation, Subject
 from ruview_actors.settings.recording import EventKind
 from ruview_actors.settings.resolved import Settings, load_settings
-from tests.recorder.webhook import Webhook
 from tests.support.upstream import FakeUpstream, wait_for
+from tests.support.webhook import Webhook
 
 DAYS = 30
 FLEET = Fleet(nodes=10, csi_per_s=2)

@@ -23,10 +23,10 @@ from bench.load import Group
 from bench.processes import Command, running
 from bench.product import Server, installed
 from bench.results import Row, at_least, figure, under
-from ruview_actors.vector.entry import SUPPLIED, Entry
-from ruview_actors.vector.exact import Floats
-from ruview_actors.vector.file import VectorFile
-from ruview_actors.vector.index import LARGEST_EXACT
+from ruview_actors.vectors.entry import SUPPLIED, Entry
+from ruview_actors.vectors.exact import Floats
+from ruview_actors.vectors.file import VectorFile
+from ruview_actors.vectors.index import LARGEST_EXACT
 
 K = 10
 HEADLINE = 100_000

@@ -13,12 +13,12 @@ import trio
 from click.core import ParameterSource
 
 from ruview_actors.cli.owner import AGENT, Parsed
-from ruview_actors.errors import SetupError
-from ruview_actors.remote.target import Target, mcp_url, read_token
-from ruview_actors.times import parse_duration
+from ruview_actors.cli.remote.target import Target, mcp_url, read_token
+from ruview_actors.model.errors import SetupError
+from ruview_actors.model.times import parse_duration
 
 if TYPE_CHECKING:
-    from ruview_actors.remote.connection import Remote
+    from ruview_actors.cli.remote.connection import Remote
 
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ def with_target(command: Callable[..., None]) -> Callable[..., None]:
 
 def ask(target: Target, work: Callable[["Remote"], Awaitable[T]], *, announce: bool = True) -> T:
     """Run `work` on the bridge. With `announce`, say which one if the user did not choose it."""
-    from ruview_actors.remote.choosing import open_remote
+    from ruview_actors.cli.remote.choosing import open_remote
 
     async def main() -> T:
         async with open_remote(target) as remote:

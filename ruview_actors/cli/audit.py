@@ -9,12 +9,13 @@ from datetime import datetime
 import click
 import msgspec
 
-from ruview_actors.audit.trail import Tampered, Trail
+from ruview_actors.access.trail import Tampered, Trail
 from ruview_actors.cli.owner import owner_settings
-from ruview_actors.errors import SetupError, printable
+from ruview_actors.model.errors import SetupError
+from ruview_actors.model.text import printable
+from ruview_actors.model.times import now_ms, parse_time
 from ruview_actors.settings.resolved import Settings
-from ruview_actors.storage import StorageError
-from ruview_actors.times import now_ms, parse_time
+from ruview_actors.storage.sqlite import StorageError
 
 
 @click.group(invoke_without_command=True)

@@ -9,14 +9,15 @@ import msgspec
 
 from ruview_actors.cli.asking import ask, with_target
 from ruview_actors.cli.owner import Parsed
-from ruview_actors.errors import SetupError, printable, quoted
-from ruview_actors.remote.target import Target
-from ruview_actors.structuring import suggest
+from ruview_actors.cli.remote.target import Target
+from ruview_actors.model.errors import SetupError
+from ruview_actors.model.structuring import suggest
+from ruview_actors.model.text import printable, quoted
 
 if TYPE_CHECKING:
     from mcp_types import Tool
 
-    from ruview_actors.remote.connection import Remote
+    from ruview_actors.cli.remote.connection import Remote
 
 _LONGEST_CALL_S = 3700  # a long poll lasts an hour at most
 _WITHOUT_READINGS = ("ruview_policy_", "ruview_history_", "ruview_events_", "ruview_subscription_")
@@ -49,8 +50,8 @@ def call(target: Target, tool: str | None, pairs: tuple[tuple[str, str], ...]) -
       ruview-actors call presence.now node_id=1
       ruview-actors call history.summary since=8h room=bedroom
     """
-    from ruview_actors.remote.choosing import warm_up
-    from ruview_actors.remote.connection import Refused, listed_name
+    from ruview_actors.cli.remote.choosing import warm_up
+    from ruview_actors.cli.remote.connection import Refused, listed_name
 
     texts = dict(pairs)
     if len(texts) < len(pairs):

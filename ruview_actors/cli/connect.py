@@ -7,14 +7,11 @@ from urllib.parse import urlsplit
 
 import click
 
+from ruview_actors.access.policy_file import read_policy
+from ruview_actors.access.rules import ANONYMOUS, Rules
 from ruview_actors.cli.asking import URL, token_file_option
-from ruview_actors.cli.owner import AGENT
-from ruview_actors.cli.private_file import create_private
-from ruview_actors.cli.token import create_token
-from ruview_actors.errors import SetupError
-from ruview_actors.policy.file import read_policy
-from ruview_actors.policy.rules import ANONYMOUS, Rules
-from ruview_actors.remote.clients import (
+from ruview_actors.cli.owner import AGENT, create_private
+from ruview_actors.cli.remote.clients import (
     CLIENTS,
     SERVER_NAME,
     Address,
@@ -23,7 +20,9 @@ from ruview_actors.remote.clients import (
     claude_command,
     shell_line,
 )
-from ruview_actors.remote.target import import_path, local_url, read_token, stdio_command
+from ruview_actors.cli.remote.target import import_path, local_url, read_token, stdio_command
+from ruview_actors.cli.token import create_token
+from ruview_actors.model.errors import SetupError
 from ruview_actors.settings.resolved import Settings, load_settings
 
 # Clients start a server with little of the shell's environment, or none.
@@ -145,8 +144,8 @@ def _tool_names(globs: str) -> list[str]:
 
 
 def _admits_anonymous(settings: Settings, url: str | None) -> bool:
-    from ruview_actors.transport.http.admission import is_exposed
-    from ruview_actors.transport.http.listening import is_loopback
+    from ruview_actors.server.http.admission import is_exposed
+    from ruview_actors.server.http.listening import is_loopback
 
     rules = Rules.compile(
         read_policy(settings.home.policy_file),

@@ -10,10 +10,10 @@ import click
 import msgspec
 import trio
 
-from ruview_actors.diagnosis.findings import Finding
-from ruview_actors.errors import SetupError, printable
+from ruview_actors.cli.diagnosis.findings import Finding
+from ruview_actors.model.errors import SetupError, ungrouped
+from ruview_actors.model.text import printable
 from ruview_actors.settings.resolved import load_settings
-from ruview_actors.ungrouping import ungrouped
 
 _MARKS = {"ok": ("ok", "green"), "warning": ("WARNING", "yellow"), "problem": ("PROBLEM", "red")}
 
@@ -44,8 +44,8 @@ def doctor(as_json: bool, seconds: int, ports: tuple[int, ...]) -> None:
 
     Changes nothing, and prints no reading or secret. Exits with 1 if there is a problem.
     """
+    from ruview_actors.cli.diagnosis.checkup import diagnose
     from ruview_actors.cli.progress import timed_bar
-    from ruview_actors.diagnosis.checkup import diagnose
 
     try:
         settings = load_settings(os.environ)

@@ -3,13 +3,14 @@
 import click
 import msgspec
 
-from ruview_actors.audit.trail import OWNER
+from ruview_actors.access.trail import OWNER
 from ruview_actors.cli.history import owner_store, time_option
 from ruview_actors.cli.owner import owner_settings, record_owner_action
-from ruview_actors.errors import SetupError, printable, quoted
-from ruview_actors.recorder.events import MAX_NOTE_LENGTH, Event
-from ruview_actors.recorder.journal import Selection
-from ruview_actors.recorder.status import seen_from_outside
+from ruview_actors.history.journal import Selection
+from ruview_actors.history.status import seen_from_outside
+from ruview_actors.model.errors import SetupError
+from ruview_actors.model.events import MAX_NOTE_LENGTH, Event
+from ruview_actors.model.text import printable, quoted
 from ruview_actors.settings.recording import EventKind
 
 _KINDS = click.Choice([kind.value for kind in EventKind], case_sensitive=False)

@@ -9,15 +9,16 @@ import click
 import msgspec
 import trio
 
-from ruview_actors.errors import Refusal, SetupError, printable
-from ruview_actors.recorder.clock import home_zone
-from ruview_actors.recorder.minutes import Figure
-from ruview_actors.recorder.room_summary import RoomSummary
-from ruview_actors.recorder.status import seen_from_outside
-from ruview_actors.recorder.store import FAULTS, Store
-from ruview_actors.recorder.summary import Question, Summary, summarise
+from ruview_actors.history.clock import home_zone
+from ruview_actors.history.minutes import Figure
+from ruview_actors.history.room_summary import RoomSummary
+from ruview_actors.history.status import seen_from_outside
+from ruview_actors.history.store import FAULTS, Store
+from ruview_actors.history.summary import Question, Summary, summarise
+from ruview_actors.model.errors import Refusal, SetupError
+from ruview_actors.model.text import printable
+from ruview_actors.model.times import now_ms, parse_time
 from ruview_actors.settings.resolved import Settings, load_settings
-from ruview_actors.times import now_ms, parse_time
 
 T = TypeVar("T")
 

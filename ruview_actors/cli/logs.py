@@ -10,8 +10,9 @@ from threading import Thread
 
 import msgspec
 
-from ruview_actors.errors import Refusal, SetupError, printable
-from ruview_actors.times import iso_utc
+from ruview_actors.model.errors import Refusal, SetupError
+from ruview_actors.model.text import printable
+from ruview_actors.model.times import iso_utc
 from supervisors import SupervisorFailed
 
 _QUEUED_RECORDS = 1000

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ruview_actors import __version__
-from ruview_actors.errors import SetupError
+from ruview_actors.model.errors import SetupError
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem

@@ -1,22 +1,24 @@
-"""What the owner's commands share: argument types, settings and their own audit entries."""
+"""What the owner's commands share: argument types, settings, private files and audit entries."""
 
 import os
 import sqlite3
 from collections.abc import Callable
 from contextlib import closing
+from io import FileIO
+from pathlib import Path
 from typing import Any
 
 import click
 
-from ruview_actors.audit.trail import OWNER, Entry, Tampered, Trail
-from ruview_actors.errors import SetupError
-from ruview_actors.policy.document import agent_name
+from ruview_actors.access.document import agent_name
+from ruview_actors.access.trail import OWNER, Entry, Tampered, Trail
+from ruview_actors.model.errors import SetupError
+from ruview_actors.model.times import now_ms
 from ruview_actors.settings.config import Config
 from ruview_actors.settings.home import Home
 from ruview_actors.settings.layout import Layout
 from ruview_actors.settings.resolved import Settings, load_settings
-from ruview_actors.storage import StorageError
-from ruview_actors.times import now_ms
+from ruview_actors.storage.sqlite import StorageError
 
 
 class Parsed(click.ParamType[Any]):
@@ -52,3 +54,15 @@ def owner_settings() -> Settings:
     except SetupError as error:
         click.echo(f"Warning: {error}", err=True)
         return Settings(Home.locate(os.environ), Config(), Layout.of(Config()))
+
+
+def create_private(path: Path, *, replace: bool) -> FileIO:
+    """Raises SetupError."""
+    try:
+        if replace and path.is_file():
+            path.unlink()  # writing into it would keep its mode
+        return FileIO(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600))
+    except FileExistsError:
+        raise SetupError(f"{path} exists; choose another name, or add --force.") from None
+    except OSError as error:
+        raise SetupError(f"cannot create {path}: {error.strerror}") from None

@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator
 import attrs
 import click
 
+from ruview_actors.access import edits
+from ruview_actors.access.document import EVERYONE, Document, Grant, render
+from ruview_actors.access.policy_file import edit_policy, read_policy
+from ruview_actors.access.scopes import Scope
 from ruview_actors.cli.owner import AGENT, Parsed, owner_settings, record_owner_action
-from ruview_actors.errors import SetupError, printable
-from ruview_actors.policy import edits
-from ruview_actors.policy.document import EVERYONE, Document, Grant, render
-from ruview_actors.policy.file import edit_policy, read_policy
-from ruview_actors.policy.scopes import Scope
-from ruview_actors.structuring import structure
-from ruview_actors.times import iso_utc, now_ms, parse_duration
+from ruview_actors.model.errors import SetupError
+from ruview_actors.model.structuring import structure
+from ruview_actors.model.text import printable
+from ruview_actors.model.times import iso_utc, now_ms, parse_duration
 
 _LONGEST_S = 100 * 365 * 86_400
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from ruview_actors.errors import printable
+from ruview_actors.model.text import printable
 
 
 @contextmanager

@@ -6,11 +6,12 @@ import click
 
 from ruview_actors.cli.history import owner_store, time_option
 from ruview_actors.cli.owner import record_owner_action
-from ruview_actors.errors import SetupError, printable
+from ruview_actors.model.errors import SetupError
+from ruview_actors.model.text import printable
+from ruview_actors.model.times import iso_utc
 from ruview_actors.settings.resolved import Settings, load_settings
-from ruview_actors.storage import StorageError
-from ruview_actors.times import iso_utc
-from ruview_actors.vector.purge import purge_vectors
+from ruview_actors.storage.sqlite import StorageError
+from ruview_actors.vectors.purges import purge_vectors
 
 
 @click.command()

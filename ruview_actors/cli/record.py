@@ -12,18 +12,16 @@ import click
 import msgspec
 import trio
 
+from ruview_actors.access.policy_file import read_policy
 from ruview_actors.cli.asking import DURATION
-from ruview_actors.cli.owner import record_owner_action
-from ruview_actors.cli.private_file import create_private
+from ruview_actors.cli.owner import create_private, record_owner_action
 from ruview_actors.demo.replay import FORMAT_VERSION
-from ruview_actors.errors import SetupError
-from ruview_actors.policy.file import read_policy
-from ruview_actors.scripting.following import chosen_server, follow
+from ruview_actors.model.errors import SetupError, ungrouped
+from ruview_actors.model.times import now_ms
+from ruview_actors.sensing.links.following import chosen_server, follow
 from ruview_actors.sensing.wire.frames import MAX_MESSAGE_BYTES
 from ruview_actors.settings.endpoints import Server
 from ruview_actors.settings.resolved import Settings, load_settings
-from ruview_actors.times import now_ms
-from ruview_actors.ungrouping import ungrouped
 
 _TICK_S = 0.5
 

@@ -3,8 +3,9 @@
 import logging
 import signal
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,12 +13,13 @@ import attrs
 import click
 import trio
 
-from ruview_actors.cli.clock import waking_clock
+from ruview_actors.access.document import Document, Grant, render
+from ruview_actors.access.scopes import Scope
 from ruview_actors.cli.logs import describe, logging_to_stderr
-from ruview_actors.cli.memory import collect_now_and_then
-from ruview_actors.errors import SetupError
+from ruview_actors.cli.process import collect_now_and_then, waking_clock
+from ruview_actors.model.errors import SetupError, ungrouped
+from ruview_actors.settings.home import Home
 from ruview_actors.settings.resolved import Settings
-from ruview_actors.ungrouping import ungrouped
 from supervisors import SupervisorFailed
 
 logger = logging.getLogger(__name__)
@@ -106,7 +108,6 @@ async def _source(settings: Settings, options: RunOptions) -> AsyncIterator[Sett
     if not (options.demo or options.replay):
         yield settings
         return
-    from ruview_actors.cli.throwaway import throwaway_home
     from ruview_actors.demo.household import open_demo
     from ruview_actors.demo.replay import open_replay
 
@@ -115,3 +116,17 @@ async def _source(settings: Settings, options: RunOptions) -> AsyncIterator[Sett
         source = open_replay(options.replay, settings) if options.replay else open_demo(settings)
         async with source as settings:
             yield settings
+
+
+@contextmanager
+def throwaway_home(settings: Settings, *, keep_policy: bool) -> Iterator[Settings]:
+    """Without `keep_policy`, everyone has every scope."""
+    with tempfile.TemporaryDirectory(prefix="ruview-", ignore_cleanup_errors=True) as name:
+        home = Home.at(Path(name))
+        if keep_policy:
+            home = attrs.evolve(settings.home, data_dir=Path(name))
+        else:
+            home.policy_file.write_bytes(
+                render(Document(everyone=(Grant((Scope.ALL, Scope.AUDIT)),)))
+            )
+        yield attrs.evolve(settings, home=home, vector_file=None)

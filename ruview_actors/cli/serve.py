@@ -7,15 +7,15 @@ import attrs
 import click
 import trio
 
-from ruview_actors.cache.readings import LinkState
-from ruview_actors.cli.memory import freeze_start_up
+from ruview_actors.access.rules import ANONYMOUS
+from ruview_actors.cli.process import freeze_start_up
 from ruview_actors.cli.running import RunOptions, run, run_options
-from ruview_actors.errors import SetupError
-from ruview_actors.policy.rules import ANONYMOUS
+from ruview_actors.model.errors import SetupError
+from ruview_actors.model.readings import LinkState
 from ruview_actors.settings.resolved import Settings, load_settings
 
 if TYPE_CHECKING:
-    from ruview_actors.gate.services import Services
+    from ruview_actors.tools.gate.services import Services
 
 _FIRST_LOOK_S = 3.0
 _FILE = click.Path(dir_okay=False)
@@ -30,8 +30,8 @@ _FILE = click.Path(dir_okay=False)
 @run_options
 def serve(**flags: Any) -> None:
     """Serve MCP over HTTP at /mcp, and the dashboard at /."""
-    from ruview_actors.serving import open_server
-    from ruview_actors.transport.http.listening import is_loopback
+    from ruview_actors.server.http.listening import is_loopback
+    from ruview_actors.server.serving import open_server
 
     options = RunOptions(**{name: flags.pop(name) for name in attrs.fields_dict(RunOptions)})
     settings = load_settings(os.environ)

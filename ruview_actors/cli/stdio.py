@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from ruview_actors.cli.memory import freeze_start_up
+from ruview_actors.access.rules import LOCAL, Identity
 from ruview_actors.cli.owner import AGENT
+from ruview_actors.cli.process import freeze_start_up
 from ruview_actors.cli.running import RunOptions, run, run_options
-from ruview_actors.policy.rules import LOCAL, Identity
 from ruview_actors.settings.resolved import Settings, load_settings
 
 
@@ -18,12 +18,14 @@ from ruview_actors.settings.resolved import Settings, load_settings
 def stdio(agent: str, **options: Any) -> None:
     """Serve MCP on stdin and stdout, for a client that starts this command."""
     from ruview_actors.bridge import Bridge, open_bridge
-    from ruview_actors.transport.pipes import claimed_stdout
-    from ruview_actors.transport.stdio import StdioTransport
+    from ruview_actors.server.pipes import claimed_stdout
+    from ruview_actors.server.protocol.core import Core
+    from ruview_actors.server.stdio import StdioTransport
     from supervisors import Child
 
     def transport(bridge: Bridge) -> Child:
-        return StdioTransport(bridge.core, Identity(agent, LOCAL), 0, stdout).child()
+        core = Core(bridge.gate, bridge.catalogue)
+        return StdioTransport(core, Identity(agent, LOCAL), 0, stdout).child()
 
     async def main(settings: Settings) -> None:
         async with open_bridge(settings, transport=transport) as bridge:

@@ -2,12 +2,13 @@
 
 import click
 
+from ruview_actors.access import edits
+from ruview_actors.access.document import EVERYONE
+from ruview_actors.access.policy_file import read_policy
 from ruview_actors.cli.owner import AGENT, owner_settings
 from ruview_actors.cli.policy import change_policy
-from ruview_actors.errors import SetupError, printable
-from ruview_actors.policy import edits
-from ruview_actors.policy.document import EVERYONE
-from ruview_actors.policy.file import read_policy
+from ruview_actors.model.errors import SetupError
+from ruview_actors.model.text import printable
 
 
 def create_token(agent: str) -> str:

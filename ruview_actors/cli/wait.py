@@ -7,15 +7,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ruview_actors.cache.readings import PRIMITIVE_SPELLINGS, Primitive
 from ruview_actors.cli.asking import DURATION, ask, with_target
 from ruview_actors.cli.owner import Parsed
-from ruview_actors.errors import SetupError, quoted
-from ruview_actors.remote.target import Target
-from ruview_actors.structuring import suggest
+from ruview_actors.cli.remote.target import Target
+from ruview_actors.model.errors import SetupError
+from ruview_actors.model.readings import PRIMITIVE_SPELLINGS, Primitive
+from ruview_actors.model.structuring import suggest
+from ruview_actors.model.text import quoted
 
 if TYPE_CHECKING:
-    from ruview_actors.remote.connection import Remote
+    from ruview_actors.cli.remote.connection import Remote
 
 _STATES = ("present", "absent", *(primitive.value for primitive in Primitive))
 _OUTCOMES = {True: (0, "Met"), False: (1, "Timed out"), None: (2, "Unknown")}
@@ -59,8 +60,8 @@ def wait(
       ruview-actors wait absent --room office --for 5m
     """
     from ruview_actors.cli.progress import timed_bar
-    from ruview_actors.remote.choosing import warm_up
-    from ruview_actors.remote.conditions import Condition, Verdict, wait_until
+    from ruview_actors.cli.remote.choosing import warm_up
+    from ruview_actors.cli.remote.conditions import Condition, Verdict, wait_until
 
     timeout_s = math.inf if timeout is None else timeout
     if nodes and room is not None:

@@ -6,10 +6,10 @@ import click
 import trio
 
 from ruview_actors.cli.asking import DURATION, ask, with_target
-from ruview_actors.remote.target import Target
+from ruview_actors.cli.remote.target import Target
 
 if TYPE_CHECKING:
-    from ruview_actors.remote.connection import Remote
+    from ruview_actors.cli.remote.connection import Remote
 
 _FASTEST_S = 0.1
 _PIPE_WIDTH = 200
@@ -27,8 +27,8 @@ def watch(target: Target, every: float, once: bool) -> None:
     from rich.console import Console
     from rich.live import Live
 
-    from ruview_actors.remote.choosing import warm_up
-    from ruview_actors.remote.overview import Overview
+    from ruview_actors.cli.remote.choosing import warm_up
+    from ruview_actors.cli.remote.overview import Overview
 
     console = Console()
     if not console.is_terminal:

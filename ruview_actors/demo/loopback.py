@@ -9,9 +9,9 @@ import trio
 from trio_websocket import ConnectionClosed, WebSocketRequest, wrap_server_stream
 from wsproto.utilities import ProtocolError
 
+from ruview_actors.model.errors import ungrouped
 from ruview_actors.settings.endpoints import Server
 from ruview_actors.settings.resolved import Settings
-from ruview_actors.ungrouping import ungrouped
 
 Send = Callable[[str], Awaitable[None]]
 Play = Callable[[Send], Awaitable[None]]

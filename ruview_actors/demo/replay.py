@@ -11,7 +11,7 @@ import trio
 from msgspec import Raw, Struct
 
 from ruview_actors.demo.loopback import Send, open_loopback
-from ruview_actors.errors import SetupError
+from ruview_actors.model.errors import SetupError
 from ruview_actors.sensing.wire.frames import MAX_MESSAGE_BYTES
 from ruview_actors.settings.config import check_version
 from ruview_actors.settings.resolved import Settings

@@ -2,16 +2,16 @@
 
 import attrs
 
-from ruview_actors.settings.config import NodeEntry, Room
+from ruview_actors.settings.config import NodeEntry, RoomEntry
 from ruview_actors.settings.thresholds import Thresholds
 
 LIVING_ROOM, BEDROOM, BATHROOM = 1, 2, 3
 
 NODES = {"1": NodeEntry("sofa"), "2": NodeEntry("bedside"), "3": NodeEntry("washbasin")}
 ROOMS = {
-    "living room": Room(("1",), "living"),
-    "bedroom": Room(("2",), "bedroom"),
-    "bathroom": Room(("3",), "bathroom"),
+    "living room": RoomEntry(("1",), "living"),
+    "bedroom": RoomEntry(("2",), "bedroom"),
+    "bathroom": RoomEntry(("3",), "bathroom"),
 }
 THRESHOLDS = Thresholds(
     sleep_after_s=8,

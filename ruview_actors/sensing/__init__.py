@@ -1,1 +1,1 @@
-"""From upstream to the cache: `links` read the `wire` and hand observations to `ingest`."""
+"""What sensors say: `links` read the `wire`, and `ingest` merges it into the `cache`."""

@@ -2,7 +2,7 @@
 
 from msgspec import Raw, Struct
 
-from ruview_actors.cache.readings import Device, Listing, Primitive, PrimitiveState, Scan, Source
+from ruview_actors.model.readings import Device, Listing, Primitive, PrimitiveState, Scan, Source
 
 SIMULATOR = "sim-1"
 

@@ -1,10 +1,10 @@
 """The sensing branch of the supervision tree."""
 
-from ruview_actors.cache.store import Cache
+from ruview_actors.sensing.cache import Cache
 from ruview_actors.sensing.ingest.router import Router
 from ruview_actors.sensing.links.broker import BrokerLink
 from ruview_actors.sensing.links.server import ServerLink
-from ruview_actors.sensing.links.witness import Witness
+from ruview_actors.sensing.links.simulator import SimulatorDetector
 from ruview_actors.settings.resolved import Settings
 from supervisors import Child, Supervisor
 
@@ -12,15 +12,15 @@ from supervisors import Child, Supervisor
 def sensing_tree(settings: Settings, cache: Cache) -> Supervisor:
     """Starts without waiting for any upstream. Links stop first, so ingest drains."""
     router = Router(settings, cache)
-    witnesses = {server.name: Witness() for server in settings.servers}
+    detectors = {server.name: SimulatorDetector() for server in settings.servers}
     links = []
     for server in settings.servers:
-        witness = witnesses[server.name]
-        link = ServerLink(server, router, cache, witness, has_rest=not settings.demo)
+        detector = detectors[server.name]
+        link = ServerLink(server, router, cache, detector, has_rest=not settings.demo)
         links.append(Child(_name("server", server.name), link.run))
     for broker in settings.brokers:
         limits = settings.config.primitives
-        feed = BrokerLink(broker, router, cache, witnesses.get(broker.server), limits)
+        feed = BrokerLink(broker, router, cache, detectors.get(broker.server), limits)
         links.append(Child(_name("broker", broker.name), feed.run))
     return Supervisor(
         "sensing",

@@ -1,1 +1,1 @@
-"""What clients leave behind between calls, and the actors that own it."""
+"""Sessions and their subscriptions, which ask the policy at each delivery."""

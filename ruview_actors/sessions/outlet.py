@@ -1,7 +1,11 @@
-"""The way from a session to its client, which may be listening or not."""
+"""The way from a session to its client, and the notifications that travel it."""
 
 from collections.abc import Callable
+from enum import IntEnum
 from typing import Protocol
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType
 
 REPLAY_EVENTS = 128
 
@@ -65,3 +69,32 @@ class Outlet:
         stream, self._stream = self._stream, None
         if stream:
             stream.close()
+
+
+Level = IntEnum("Level", "debug info notice warning error critical alert emergency")
+
+
+_encode = msgspec.json.Encoder().encode
+
+
+class _Envelope(Struct, gc=False):
+    jsonrpc: str
+    method: str
+    params: object
+
+
+class _Log(Struct, gc=False):
+    level: str
+    logger: str
+    data: object
+    _meta: dict[str, int] | UnsetType
+
+
+def notification(method: str, params: dict[str, object]) -> bytes:
+    return _encode(_Envelope("2.0", method, params))
+
+
+def log_message(level: Level, source: str, data: object, cursor: int | None = None) -> bytes:
+    """The only standard notification that can hold data."""
+    params = _Log(level.name, source, data, UNSET if cursor is None else {"ruview/cursor": cursor})
+    return _encode(_Envelope("2.0", "notifications/message", params))

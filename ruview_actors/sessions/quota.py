@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
-from ruview_actors.errors import Code, Refusal
+from ruview_actors.model.errors import Code, Refusal
 
 T = TypeVar("T")
 

@@ -8,9 +8,9 @@ from itertools import count
 
 import trio
 
-from ruview_actors.errors import Code, Refusal
-from ruview_actors.policy.actor import Policy
-from ruview_actors.policy.rules import Identity
+from ruview_actors.access.policy import Policy
+from ruview_actors.access.rules import Identity
+from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.sessions.quota import Quota
 from ruview_actors.sessions.session import Session
 from ruview_actors.settings.config import Limits

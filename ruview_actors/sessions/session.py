@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import trio
 
-from ruview_actors.errors import Code, Refusal
-from ruview_actors.policy.rules import Identity
+from ruview_actors.access.rules import Identity
+from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.sessions.outlet import Outlet
 
 

@@ -5,16 +5,16 @@ import tomllib
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import attrs
 from msgspec import Meta
 
-from ruview_actors.errors import SetupError, quoted
-from ruview_actors.names import folded
+from ruview_actors.model.errors import SetupError
+from ruview_actors.model.structuring import OMITTED, structure, written
+from ruview_actors.model.text import folded, quoted
 from ruview_actors.settings.recording import AlertRule, History
 from ruview_actors.settings.thresholds import Thresholds
-from ruview_actors.settings.urls import web_address
-from ruview_actors.structuring import OMITTED, structure, written
 
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1 << 20
@@ -59,7 +59,7 @@ class NodeEntry:
 
 
 @attrs.frozen
-class Room:
+class RoomEntry:
     nodes: tuple[Name, ...]
     kind: str | None = attrs.field(default=None, converter=_room_kind)
 
@@ -120,7 +120,7 @@ class Config:
     servers: dict[str, ServerEntry] = attrs.Factory(dict)
     brokers: dict[str, BrokerEntry] = attrs.Factory(dict)
     nodes: dict[Name, NodeEntry] = attrs.Factory(dict)
-    rooms: dict[Name, Room] = attrs.Factory(dict)
+    rooms: dict[Name, RoomEntry] = attrs.Factory(dict)
     primitives: Thresholds = attrs.Factory(Thresholds)
     history: History = attrs.Factory(History)
     alerts: tuple[AlertRule, ...] = ()
@@ -169,3 +169,23 @@ def load_config(path: Path) -> Config:
         return Config()
     except (OSError, ValueError) as error:
         raise SetupError(f"{path}: {error}") from None
+
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+Origin = tuple[str, str, int]  # scheme, host, port
+
+
+def web_address(url: str) -> tuple[Origin, str]:
+    """The origin and path of an http(s) URL. Errors never repeat it, as it may hold a secret."""
+    problem = ValueError("write it as http(s)://host[:port]/path, with no user name or spaces")
+    if not (url.isascii() and url.isprintable()) or " " in url or "\\" in url:
+        raise problem
+    try:
+        parts = urlsplit(url)
+        port = parts.port or _DEFAULT_PORTS[parts.scheme]
+    except (ValueError, KeyError):
+        raise problem from None
+    if parts.scheme not in _DEFAULT_PORTS or not parts.hostname or "@" in parts.netloc:
+        raise problem
+    return (parts.scheme, parts.hostname, port), parts.path

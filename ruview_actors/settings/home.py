@@ -5,7 +5,8 @@ from pathlib import Path
 
 import attrs
 
-from ruview_actors.errors import SetupError, quoted
+from ruview_actors.model.errors import SetupError
+from ruview_actors.model.text import quoted
 
 
 @attrs.frozen

@@ -4,15 +4,14 @@ from collections.abc import Mapping
 
 import attrs
 
-from ruview_actors.errors import quoted
-from ruview_actors.names import folded
-from ruview_actors.settings.config import Config, Room
+from ruview_actors.model.text import folded, quoted
+from ruview_actors.settings.config import Config, RoomEntry
 
 
 @attrs.frozen
 class Layout:
     names: Mapping[str, str]  # node id -> name
-    rooms: Mapping[str, Room]  # room name -> room, whose nodes are ids
+    rooms: Mapping[str, RoomEntry]  # room name -> room, whose nodes are ids
     room_names: Mapping[str, str]  # node id -> room name
     _ids: Mapping[str, str]  # folded name -> node id
 
@@ -26,7 +25,7 @@ class Layout:
                 raise ValueError(f"the node name {quoted(name)} could mean two nodes; change it")
             ids[folded(name)] = node_id
 
-        rooms: dict[str, Room] = {}
+        rooms: dict[str, RoomEntry] = {}
         room_names: dict[str, str] = {}
         layout = cls(names, rooms, room_names, ids)
         for name, room in config.rooms.items():

@@ -9,7 +9,9 @@ from typing import Any
 
 import attrs
 
-from ruview_actors.errors import SetupError, quoted
+from ruview_actors.model.errors import SetupError
+from ruview_actors.model.structuring import structure
+from ruview_actors.model.text import quoted
 from ruview_actors.settings.config import BrokerEntry, Config, load_config
 from ruview_actors.settings.endpoints import (
     Broker,
@@ -21,7 +23,6 @@ from ruview_actors.settings.endpoints import (
 )
 from ruview_actors.settings.home import Home, user_path
 from ruview_actors.settings.layout import Layout
-from ruview_actors.structuring import structure
 
 _HTTP_VARIABLES = {
     "RVAGENT_HTTP_HOST": "host",

@@ -6,7 +6,7 @@ from typing import Annotated
 import attrs
 from msgspec import Meta
 
-from ruview_actors.errors import quoted
+from ruview_actors.model.text import quoted
 
 Positive = Annotated[float, Meta(gt=0)]
 Multiple = Annotated[float, Meta(gt=1)]

@@ -1,9 +1,9 @@
 """Beamforming feedback (BFLD) scans."""
 
-from ruview_actors.cache.readings import Node
-from ruview_actors.gate.call import Call
-from ruview_actors.gate.declarations import Reach, tool
-from ruview_actors.policy.scopes import Scope
+from ruview_actors.access.scopes import Scope
+from ruview_actors.model.readings import Node
+from ruview_actors.tools.gate.call import Call
+from ruview_actors.tools.gate.declarations import Reach, tool
 from ruview_actors.tools.reading import (
     Fresh,
     ReadArguments,

@@ -8,8 +8,9 @@ from fnmatch import fnmatchcase
 import attrs
 
 from ruview_actors import tools
-from ruview_actors.errors import SetupError, quoted
-from ruview_actors.gate.declarations import Operation, Prompt, Resource, Tool
+from ruview_actors.model.errors import SetupError
+from ruview_actors.model.text import quoted
+from ruview_actors.tools.gate.declarations import Operation, Prompt, Resource, Tool
 
 # Clients and models favour what is listed first.
 _LEADING_MODULES = ("presence", "vitals", "nodes")

@@ -6,19 +6,20 @@ from typing import Annotated
 import attrs
 from msgspec import Meta, Struct
 
-from ruview_actors.errors import Code, Refusal, quoted
-from ruview_actors.gate.call import Call
-from ruview_actors.gate.declarations import Reach, Waiting, tool
-from ruview_actors.gate.results import fitting
-from ruview_actors.policy.scopes import Scope
-from ruview_actors.recorder.events import MAX_NOTE_LENGTH, Event
-from ruview_actors.recorder.journal import Selection
-from ruview_actors.recorder.rooms import check_node, rooms_of, within
-from ruview_actors.recorder.service import storage_refusal
-from ruview_actors.recorder.status import Recording
-from ruview_actors.recorder.store import Store
+from ruview_actors.access.scopes import Scope
+from ruview_actors.history.journal import Selection
+from ruview_actors.history.rooms import check_node, rooms_of, within
+from ruview_actors.history.service import storage_refusal
+from ruview_actors.history.status import Recording
+from ruview_actors.history.store import Store
+from ruview_actors.model.errors import Code, Refusal
+from ruview_actors.model.events import MAX_NOTE_LENGTH, Event
+from ruview_actors.model.text import quoted
+from ruview_actors.model.times import now_ms
 from ruview_actors.settings.recording import EventKind
-from ruview_actors.times import now_ms
+from ruview_actors.tools.gate.call import Call
+from ruview_actors.tools.gate.declarations import Reach, Waiting, tool
+from ruview_actors.tools.gate.results import fitting
 from ruview_actors.tools.home import granted_nodes
 
 # A cursor is never far ahead of the clock, so a larger one was not ours.

@@ -5,9 +5,10 @@ from functools import partial
 import trio
 from msgspec import to_builtins
 
-from ruview_actors.cache.readings import Node, Poses, Primitive
-from ruview_actors.delivery.fan_out import Change, Event, Feed, Level
-from ruview_actors.times import now_ms
+from ruview_actors.model.readings import Node, Poses, Primitive
+from ruview_actors.model.times import now_ms
+from ruview_actors.sessions.fan_out import Change, Feed, Notification
+from ruview_actors.sessions.outlet import Level
 from ruview_actors.tools.bfld import scan_answer
 from ruview_actors.tools.pose import pose_answer
 
@@ -19,7 +20,7 @@ def _as_event(kind: str, answer: object) -> dict[str, object]:
     return {"type": kind, **{key: fields[key] for key in fields if key not in _ANSWER_ONLY}}
 
 
-def _pose_events(change: Change) -> list[Event]:
+def _pose_events(change: Change) -> list[Notification]:
     old, new, node_id = change.old, change.new, change.node_id
     if not isinstance(new, Poses) or node_id is None:
         return []
@@ -28,10 +29,12 @@ def _pose_events(change: Change) -> list[Event]:
     # Someone appearing or leaving is a change of state, which no later frame may replace.
     is_frame = was_empty == (not new.persons)
     level = Level.info if is_frame else Level.notice
-    return [Event(node_id, lambda: _as_event("pose", answer()), level=level, is_frame=is_frame)]
+    return [
+        Notification(node_id, lambda: _as_event("pose", answer()), level=level, is_frame=is_frame)
+    ]
 
 
-def _primitive_events(change: Change) -> list[Event]:
+def _primitive_events(change: Change) -> list[Notification]:
     old, new = change.old if isinstance(change.old, Node) else None, change.new
     if not isinstance(new, Node):
         return []
@@ -39,7 +42,7 @@ def _primitive_events(change: Change) -> list[Event]:
 
     def add(kind: str, label: Primitive, level: Level, **fields: object) -> None:
         content = {"type": kind, "node_id": new.node_id, **fields, "simulated": change.simulated}
-        events.append(Event(new.node_id, lambda: content, level=level, label=label))
+        events.append(Notification(new.node_id, lambda: content, level=level, label=label))
 
     if new.last_fall and new.last_fall is not (old and old.last_fall):
         fell_ms = new.last_fall.timestamp_ms
@@ -62,14 +65,14 @@ def _primitive_events(change: Change) -> list[Event]:
     return events
 
 
-def _bfld_events(change: Change) -> list[Event]:
+def _bfld_events(change: Change) -> list[Notification]:
     old, new = change.old if isinstance(change.old, Node) else None, change.new
     if not isinstance(new, Node) or new.bfld is None or new.bfld is (old and old.bfld):
         return []
     if not new.bfld.is_fresh(trio.current_time()):
         return []  # retained by the broker, and so no news
     answer = partial(scan_answer, new, now=new.bfld.at, simulated=change.simulated)
-    return [Event(new.node_id, lambda: _as_event("bfld", answer()))]
+    return [Notification(new.node_id, lambda: _as_event("bfld", answer()))]
 
 
 POSE = Feed((Poses,), _pose_events, server_wide=True)

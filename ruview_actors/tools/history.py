@@ -5,11 +5,11 @@ from typing import Annotated
 import attrs
 from msgspec import Meta
 
-from ruview_actors.gate.call import Call
-from ruview_actors.gate.declarations import Reach, tool
-from ruview_actors.policy.scopes import Scope
-from ruview_actors.recorder.minutes import Figure
-from ruview_actors.recorder.summary import Question, Summary, summarise
+from ruview_actors.access.scopes import Scope
+from ruview_actors.history.minutes import Figure
+from ruview_actors.history.summary import Question, Summary, summarise
+from ruview_actors.tools.gate.call import Call
+from ruview_actors.tools.gate.declarations import Reach, tool
 from ruview_actors.tools.home import OptionalRoom, granted_nodes
 from ruview_actors.tools.reading import OptionalNodeId
 

@@ -6,13 +6,13 @@ from typing import Annotated
 import attrs
 from msgspec import Meta, Struct
 
-from ruview_actors.gate.call import Call
-from ruview_actors.gate.declarations import Reach, tool
-from ruview_actors.gate.results import fitting
-from ruview_actors.policy.scopes import Scope
-from ruview_actors.recorder.events import Event, Granted
-from ruview_actors.recorder.rooms import named_room, within
-from ruview_actors.recorder.status import Recording, RoomStatus
+from ruview_actors.access.scopes import Scope
+from ruview_actors.history.rooms import named_room, within
+from ruview_actors.history.status import Recording, RoomStatus
+from ruview_actors.model.events import Event, Granted
+from ruview_actors.tools.gate.call import Call
+from ruview_actors.tools.gate.declarations import Reach, tool
+from ruview_actors.tools.gate.results import fitting
 
 OptionalRoom = Annotated[
     str | None, Meta(max_length=240, description="A room's name. Omit for all rooms.")

@@ -5,12 +5,12 @@ from typing import Literal
 import attrs
 from msgspec import Struct
 
-from ruview_actors.cache.readings import MAX_FRESH_S, LinkState, Node, Source, Upstream
-from ruview_actors.gate.call import Call
-from ruview_actors.gate.declarations import Reach, tool
-from ruview_actors.gate.results import fitting
-from ruview_actors.policy.rules import ANY_NODE
-from ruview_actors.policy.scopes import Scope
+from ruview_actors.access.rules import ANY_NODE
+from ruview_actors.access.scopes import Scope
+from ruview_actors.model.readings import MAX_FRESH_S, LinkState, Node, Source, Upstream
+from ruview_actors.tools.gate.call import Call
+from ruview_actors.tools.gate.declarations import Reach, tool
+from ruview_actors.tools.gate.results import fitting
 from ruview_actors.tools.reading import NoArguments, NodeId, is_simulated
 
 Status = Literal["active", "stale", "offline", "no_data"]

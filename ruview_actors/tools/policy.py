@@ -7,19 +7,19 @@ from typing import Annotated, Any
 import attrs
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from ruview_actors.audit.trail import Entry
-from ruview_actors.errors import Code, Refusal
-from ruview_actors.gate.call import Call
-from ruview_actors.gate.declarations import Reach, tool
-from ruview_actors.gate.following import admit_follower
-from ruview_actors.gate.results import fitting
-from ruview_actors.policy.authority import Needs
-from ruview_actors.policy.document import agent_name
-from ruview_actors.policy.redaction import redact
-from ruview_actors.policy.rules import ANY_NODE, LOCAL, Identity
-from ruview_actors.policy.scopes import Scope, expand
-from ruview_actors.times import now_ms, parse_time
+from ruview_actors.access.authority import Needs
+from ruview_actors.access.document import agent_name
+from ruview_actors.access.redaction import redact
+from ruview_actors.access.rules import ANY_NODE, LOCAL, Identity
+from ruview_actors.access.scopes import Scope, expand
+from ruview_actors.access.trail import Entry
+from ruview_actors.model.errors import Code, Refusal
+from ruview_actors.model.times import now_ms, parse_time
 from ruview_actors.tools import feeds, subscriptions
+from ruview_actors.tools.gate.call import Call
+from ruview_actors.tools.gate.declarations import Reach, tool
+from ruview_actors.tools.gate.following import admit_follower
+from ruview_actors.tools.gate.results import fitting
 from ruview_actors.tools.reading import NodeId, OptionalNodeId
 
 AgentId = Annotated[
@@ -157,7 +157,7 @@ def can_subscribe(call: Call, arguments: SubscribeQuestion) -> SubscribeVerdict:
         )
     except Refusal as refusal:
         return SubscribeVerdict(allowed=False, reason=refusal.message, max_duration_s=0)
-    cap_s = round(call.services.lessor.cap_s(terms), 3)
+    cap_s = round(call.services.access.cap_s(terms), 3)
     reason = "granted" if arguments.duration_s <= cap_s else f"granted, but ends after {cap_s:g} s"
     return SubscribeVerdict(allowed=True, reason=reason, max_duration_s=cap_s)
 

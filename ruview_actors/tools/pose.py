@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from ruview_actors.cache.readings import Node, Person, Poses
-from ruview_actors.gate.call import Call
-from ruview_actors.gate.declarations import Reach, tool
-from ruview_actors.gate.results import fitting
-from ruview_actors.policy.scopes import Scope
+from ruview_actors.access.scopes import Scope
+from ruview_actors.model.readings import Node, Person, Poses
+from ruview_actors.tools.gate.call import Call
+from ruview_actors.tools.gate.declarations import Reach, tool
+from ruview_actors.tools.gate.results import fitting
 from ruview_actors.tools.reading import (
     Fresh,
     ReadArguments,

@@ -6,11 +6,11 @@ import attrs
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from ruview_actors.cache.readings import Node, Primitive
-from ruview_actors.gate.call import Call
-from ruview_actors.gate.declarations import Reach, tool
-from ruview_actors.policy.scopes import Scope
-from ruview_actors.sensing.primitives.states import NO_DATA, STALE
+from ruview_actors.access.scopes import Scope
+from ruview_actors.household.old.states import NO_DATA, STALE
+from ruview_actors.model.readings import Node, Primitive
+from ruview_actors.tools.gate.call import Call
+from ruview_actors.tools.gate.declarations import Reach, tool
 from ruview_actors.tools.reading import (
     Fresh,
     ReadArguments,

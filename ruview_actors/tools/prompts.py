@@ -5,13 +5,13 @@ from typing import Annotated
 import attrs
 from msgspec import Meta
 
-from ruview_actors.cache.readings import Node, Primitive
-from ruview_actors.gate.call import Call
-from ruview_actors.gate.declarations import Reach, Tool, prompt
-from ruview_actors.policy.redaction import encode_redacted
-from ruview_actors.policy.scopes import Scope
-from ruview_actors.sensing.primitives.descriptions import DESCRIPTIONS
+from ruview_actors.access.redaction import encode_redacted
+from ruview_actors.access.scopes import Scope
+from ruview_actors.household.descriptions import DESCRIPTIONS
+from ruview_actors.model.readings import Node, Primitive
 from ruview_actors.tools import bfld, nodes, presence, primitives
+from ruview_actors.tools.gate.call import Call
+from ruview_actors.tools.gate.declarations import Reach, Tool, prompt
 from ruview_actors.tools.nodes import NodeArguments
 from ruview_actors.tools.reading import ReadArguments
 

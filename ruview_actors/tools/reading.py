@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 import attrs
 from msgspec import Meta, Struct
 
-from ruview_actors.cache.readings import Node, Reading
-from ruview_actors.gate.call import Call
+from ruview_actors.model.readings import Node, Reading
+from ruview_actors.tools.gate.call import Call
 
 _NODE_ID = 'A node\'s id, such as "1", or its name'
 NodeId = Annotated[str, Meta(min_length=1, max_length=120, description=_NODE_ID)]

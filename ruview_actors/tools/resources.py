@@ -6,16 +6,16 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from ruview_actors.cache.readings import PRIMITIVE_SPELLINGS, Node, Poses, Primitive, Upstream
-from ruview_actors.cache.store import Record
-from ruview_actors.gate.call import Call
-from ruview_actors.gate.declarations import Changed, Reach, resource
-from ruview_actors.gate.results import fitting
-from ruview_actors.policy.scopes import Scope
-from ruview_actors.sensing.primitives.descriptions import DESCRIPTIONS
-from ruview_actors.sensing.primitives.states import STALE
+from ruview_actors.access.scopes import Scope
+from ruview_actors.household.descriptions import DESCRIPTIONS
+from ruview_actors.household.old.states import STALE
+from ruview_actors.model.readings import PRIMITIVE_SPELLINGS, Node, Poses, Primitive, Upstream
+from ruview_actors.sensing.cache import Record
 from ruview_actors.settings.thresholds import Thresholds
 from ruview_actors.tools import bfld, nodes, pose, vitals
+from ruview_actors.tools.gate.call import Call
+from ruview_actors.tools.gate.declarations import Changed, Reach, resource
+from ruview_actors.tools.gate.results import fitting
 from ruview_actors.tools.nodes import NodeArguments, NodeList
 from ruview_actors.tools.reading import NoArguments, ReadArguments, Unknown
 

@@ -9,16 +9,16 @@ import attrs
 import trio
 from msgspec import Meta, Struct
 
-from ruview_actors.cache.readings import Node, Primitive
-from ruview_actors.delivery.callbacks import check_callback, send_callbacks
-from ruview_actors.delivery.fan_out import Feed
-from ruview_actors.delivery.subscription import Page, Subscription
-from ruview_actors.errors import Code, Refusal
-from ruview_actors.gate.call import Call, listed
-from ruview_actors.gate.declarations import Reach, Waiting, tool
-from ruview_actors.gate.following import admit_follower
-from ruview_actors.policy.scopes import Scope
+from ruview_actors.access.scopes import Scope
+from ruview_actors.model.errors import Code, Refusal
+from ruview_actors.model.readings import Node, Primitive
+from ruview_actors.sessions.callbacks import check_callback, send_callbacks
+from ruview_actors.sessions.fan_out import Feed
+from ruview_actors.sessions.subscription import Page, Subscription
 from ruview_actors.tools import feeds
+from ruview_actors.tools.gate.call import Call, listed
+from ruview_actors.tools.gate.declarations import Reach, Waiting, tool
+from ruview_actors.tools.gate.following import admit_follower
 from ruview_actors.tools.reading import OptionalNodeId
 
 DEFAULT_WAIT_S = 25.0
@@ -150,7 +150,7 @@ async def _subscribe(
         callback = partial(send_callbacks, url.strip(), callbacks.secret or "")
     session = call.owning_session()
     subscription = Subscription(
-        services.lessor, terms, arguments.duration_s, session, label=label, callback=callback
+        services.access, terms, arguments.duration_s, session, label=label, callback=callback
     )
 
     async def run(*, task_status: trio.TaskStatus[None]) -> None:
@@ -159,7 +159,7 @@ async def _subscribe(
 
     await session.start(run)
     followed = [terms.node_id] if terms.node_id else services.cache.ordered_ids
-    nodes = [services.cache.nodes[i] for i in followed if not services.lessor.deny(terms, i)]
+    nodes = [services.cache.nodes[i] for i in followed if not services.access.deny(terms, i)]
     watches_falls = feed is feeds.PRIMITIVES and label in (None, Primitive.FALL_RISK_ELEVATED)
     return Subscribed(
         subscription.id,

@@ -7,16 +7,15 @@ from typing import Annotated
 import attrs
 from msgspec import Meta, Struct
 
-from ruview_actors.errors import Code, Refusal
-from ruview_actors.gate.call import Call
-from ruview_actors.gate.declarations import Reach, tool
-from ruview_actors.policy.scopes import Scope
-from ruview_actors.times import now_ms
+from ruview_actors.access.scopes import Scope
+from ruview_actors.model.errors import Code, Refusal
+from ruview_actors.model.times import now_ms
+from ruview_actors.tools.gate.call import Call
+from ruview_actors.tools.gate.declarations import Reach, tool
 from ruview_actors.tools.reading import NodeId, OptionalNodeId
-from ruview_actors.vector.collection import Collection
-from ruview_actors.vector.embedding import DIMENSIONS, BadPose, embed
-from ruview_actors.vector.entry import PACKED, SUPPLIED, Entry
-from ruview_actors.vector.view import View
+from ruview_actors.vectors.collection import Collection
+from ruview_actors.vectors.embedding import DIMENSIONS, BadPose, embed
+from ruview_actors.vectors.entry import PACKED, SUPPLIED, Entry, View
 
 MAX_MATCHES = 100
 _FIRST_PRIVATE_CLASS = 2
@@ -196,7 +195,7 @@ def _is_simulator(call: Call, collection: Collection) -> bool:
     """Whether the call is about the simulator: by name, or because there is nothing else."""
     nodes, node_id = call.services.cache.nodes, call.node_id
     if node_id is None:
-        has_real_poses = any(collection.shelves(simulator=False))
+        has_real_poses = any(collection.tables(simulator=False))
         return not has_real_poses and bool(nodes) and all(n.simulator for n in nodes.values())
     if node_id not in nodes:
         # A node that has not reported since the start is still known by its poses.

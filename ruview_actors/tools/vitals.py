@@ -6,11 +6,11 @@ from typing import Annotated, Any, TypeVar
 import attrs
 from msgspec import UNSET, Meta, UnsetType
 
-from ruview_actors.cache.readings import MAX_WINDOW_S, Node, Rate, Reading
-from ruview_actors.gate.call import Call
-from ruview_actors.gate.declarations import Reach, tool
-from ruview_actors.policy.scopes import Scope
+from ruview_actors.access.scopes import Scope
+from ruview_actors.model.readings import MAX_WINDOW_S, Node, Rate, Reading
 from ruview_actors.sensing.ingest.rates import NOBODY_PRESENT
+from ruview_actors.tools.gate.call import Call
+from ruview_actors.tools.gate.declarations import Reach, tool
 from ruview_actors.tools.reading import (
     Fresh,
     ReadArguments,

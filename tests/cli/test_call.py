@@ -5,8 +5,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 import trustme
 
-from ruview_actors.errors import SetupError
-from ruview_actors.remote.target import mcp_url, read_token
+from ruview_actors.cli.remote.target import mcp_url, read_token
+from ruview_actors.model.errors import SetupError
 from tests.support.frames import edge_vitals, person
 from tests.support.mosquitto import free_port
 from tests.support.upstream import wait_for

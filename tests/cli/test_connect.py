@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from ruview_actors.remote.clients import CLIENTS
+from ruview_actors.cli.remote.clients import CLIENTS
 from tests.support.clients import HttpClient, StdioClient
 from tests.support.frames import edge_vitals
 from tests.support.home import Home

@@ -6,7 +6,7 @@ import attrs
 import pytest
 import trio
 
-from ruview_actors.diagnosis.checkup import diagnose
+from ruview_actors.cli.diagnosis.checkup import diagnose
 from ruview_actors.settings.endpoints import Broker, Server
 from tests.support.frames import (
     edge_vitals,

@@ -9,8 +9,8 @@ from contextlib import closing
 
 import pytest
 
-from ruview_actors.diagnosis import files
-from ruview_actors.diagnosis.access import check_access
+from ruview_actors.cli.diagnosis import files
+from ruview_actors.cli.diagnosis.access import check_access
 from tests.support.frames import edge_vitals, person
 from tests.support.home import COMMAND
 from tests.support.upstream import wait_for

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from ruview_actors.policy.document import parse
+from ruview_actors.access.document import parse
 from ruview_actors.settings.config import parse_config
 from scripts import reference
 

@@ -3,7 +3,7 @@
 import contextlib
 from dataclasses import dataclass
 
-from tests.transport.wire import Wire, call, chunks, head, message, post
+from tests.server.transport.wire import Wire, call, chunks, head, message, post
 
 MIB = 1 << 20
 UNREAD_ANSWERS = 1000  # 20 MB, more than the kernel's buffers hold

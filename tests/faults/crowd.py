@@ -8,7 +8,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.support.clients import MODERN, VERSIONS, HttpClient, RpcError, ToolError
-from tests.vector.poses import pose
+from tests.vectors.poses import pose
 
 INTERNAL_ERROR = -32603
 

@@ -9,9 +9,9 @@ import pytest
 from tests.faults import bad_clients
 from tests.faults.bad_clients import MIB, refused_requests
 from tests.faults.crashing import unexpected_errors
+from tests.server.transport.wire import Wire, call, post
 from tests.support.frames import edge_vitals
 from tests.support.upstream import wait_for
-from tests.transport.wire import Wire, call, post
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="counts file descriptors")
 

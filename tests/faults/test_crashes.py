@@ -6,7 +6,7 @@ import pytest
 import trio
 import trio.testing
 
-from ruview_actors.errors import Refusal
+from ruview_actors.model.errors import Refusal
 from tests.faults.driver import Commands
 from tests.support.frames import edge_vitals
 from tests.support.upstream import until
@@ -135,9 +135,9 @@ async def test_a_policy_that_restarts_on_a_lost_file_denies_everything(home, run
 async def test_frames_that_crash_one_nodes_ingest_leave_the_others_alone(
     running, upstream, monkeypatch
 ):
-    from ruview_actors.sensing.ingest.tracker import Tracker
+    from ruview_actors.sensing.ingest.merge import Merger
 
-    observe, crashes = Tracker.observe, []
+    observe, crashes = Merger.observe, []
 
     def observe_with_a_bug(self, seen, now):
         if seen.node == "1":
@@ -148,7 +148,7 @@ async def test_frames_that_crash_one_nodes_ingest_leave_the_others_alone(
     async with running() as (bridge, _):
         neighbour, link = map(bridge.tree.monitor, ("sensing/ingest/2", "sensing/server"))
         with monkeypatch.context() as patch:
-            patch.setattr(Tracker, "observe", observe_with_a_bug)
+            patch.setattr(Merger, "observe", observe_with_a_bug)
             for rssi in range(-90, -60):  # far more crashes than any supervisor would put up with
                 upstream.send(edge_vitals(1, rssi=rssi), edge_vitals(2, rssi=rssi))
                 await wait_for_rssi(bridge, "2", rssi)

@@ -8,10 +8,10 @@ import pytest
 
 from tests.faults.crashing import ProcessEnded, driven, unexpected_errors
 from tests.faults.crowd import Crowd, repeating
+from tests.server.transport.wire import call, message
 from tests.support.frames import edge_vitals, sensing_update
 from tests.support.mosquitto import Mosquitto
 from tests.support.upstream import wait_for
-from tests.transport.wire import call, message
 
 URI = "ruview://nodes/1/vitals/latest"
 

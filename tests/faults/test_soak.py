@@ -13,10 +13,10 @@ import pytest
 from tests.faults.bad_clients import STALLS, refused_requests
 from tests.faults.crashing import driven, unexpected_errors
 from tests.faults.crowd import Crowd, repeating
+from tests.server.transport.wire import Wire
 from tests.support.frames import edge_vitals, person, sensing_update
 from tests.support.mosquitto import Mosquitto
 from tests.support.upstream import wait_for
-from tests.transport.wire import Wire
 
 SECONDS = float(os.environ.get("SOAK_MINUTES", 20)) * 60
 WARM_UP = 0.25
@@ -58,8 +58,8 @@ class Falls:
         serial, node = next(self._turns)
         sent_ms = time.time_ns() // 1_000_000
         self.sent[str(node)].append(sent_ms)
-        witness = edge_vitals(WITNESS, motion_energy=serial)
-        self._upstream.send(edge_vitals(node, fall_detected=True), witness)
+        detector = edge_vitals(WITNESS, motion_energy=serial)
+        self._upstream.send(edge_vitals(node, fall_detected=True), detector)
         time.sleep(0.5)
         with self._crowd.client() as client:
             answer = client.call("vitals.get_all", node_id=WITNESS, max_age_ms=60_000)

@@ -14,8 +14,8 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["ruview_actors"]):
+    from ruview_actors.sensing.links.broker import BrokerMessages
     from ruview_actors.sensing.wire.frames import decode_frame
-    from ruview_actors.sensing.wire.messages import BrokerMessages
     from ruview_actors.sensing.wire.stream import Stream
     from ruview_actors.sensing.wire.topics import parse_topic
     from ruview_actors.sensing.wire.values import Malformed
@@ -23,10 +23,10 @@ with atheris.instrument_imports(include=["ruview_actors"]):
     from tests.sensing.rig import NOON_MS, settings_in
     from tests.sensing.test_fuzz import SEEDS as FRAMES
     from tests.sensing.test_fuzz import Checker
+    from tests.server.transport.still import StillServer
     from tests.support.clients import MODERN
     from tests.support.frames import bfld_update, entity_topic, stamped
     from tests.support.home import ROOT, Home
-    from tests.transport.still import StillServer
 
 
 def encoded(value):

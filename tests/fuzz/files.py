@@ -5,14 +5,14 @@ import json
 
 import attrs
 
-from ruview_actors.errors import SetupError
-from ruview_actors.policy.document import BrokenPolicy, parse, render
-from ruview_actors.policy.rules import Rules
-from ruview_actors.recorder.routes import routes_of
+from ruview_actors.access.document import BrokenPolicy, parse, render
+from ruview_actors.access.rules import Rules
+from ruview_actors.alerts.routes import routes_of
+from ruview_actors.model.errors import SetupError
+from ruview_actors.server.http.admission import Admission
 from ruview_actors.settings.config import Config
 from ruview_actors.settings.layout import Layout
 from ruview_actors.settings.resolved import load_settings
-from ruview_actors.transport.http.admission import Admission
 
 POLICY = {
     "version": 1,

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import h11
 
-from tests.transport.wire import Wire, chunks, head, message, post
+from tests.server.transport.wire import Wire, chunks, head, message, post
 
 SEEDS = [
     post() + post(message(id=2), Connection="close"),

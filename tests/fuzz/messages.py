@@ -8,12 +8,12 @@ import time
 
 import jsonschema
 
+from tests.server.transport.still import StillServer
+from tests.server.transport.wire import TIMEOUT_S, Wire, call, message, post
 from tests.support import frames
 from tests.support.clients import MODERN, TASKS, answer_of
 from tests.support.upstream import FakeUpstream, wait_for
-from tests.transport.still import StillServer
-from tests.transport.wire import TIMEOUT_S, Wire, call, message, post
-from tests.vector.poses import embedding, pose
+from tests.vectors.poses import embedding, pose
 
 URI = "ruview://nodes/1/vitals/latest"
 PROMPT = "ruview_presence_report"

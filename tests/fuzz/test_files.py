@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ruview_actors.policy.document import BrokenPolicy, parse
+from ruview_actors.access.document import BrokenPolicy, parse
 from ruview_actors.settings.config import Config, parse_config
 from ruview_actors.settings.layout import Layout
 from tests.fuzz.files import CONFIG, POLICY, check_config, check_policy, toml

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from tests.fuzz.http_framing import SEEDS, check_framing, served
 from tests.fuzz.strategies import spliced
+from tests.server.transport.still import StillServer
+from tests.server.transport.wire import message
 from tests.support.home import Home
-from tests.transport.still import StillServer
-from tests.transport.wire import message
 
 PIECES = [
     *(b"\r\n", b"\r\n\r\n", b"\n", b"\r", b" ", b"\t", b"\x00", b";", b",", b"+", b"0", b"0x"),

@@ -9,12 +9,12 @@ import pytest
 import trio
 import trio.testing
 
-from ruview_actors.cache.readings import Node, Primitive
-from ruview_actors.cache.store import Cache
+from ruview_actors.model.readings import Node, Primitive
+from ruview_actors.sensing.cache import Cache
 from ruview_actors.sensing.ingest.router import Router
+from ruview_actors.sensing.links.broker import BrokerMessages
 from ruview_actors.sensing.tree import sensing_tree
 from ruview_actors.sensing.wire.frames import decode_frame
-from ruview_actors.sensing.wire.messages import BrokerMessages
 from ruview_actors.sensing.wire.stream import Stream
 from ruview_actors.sensing.wire.topics import parse_topic
 from ruview_actors.settings.resolved import load_settings

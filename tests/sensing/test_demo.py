@@ -6,13 +6,13 @@ import attrs
 import pytest
 import trio
 
-from ruview_actors.cache.readings import Primitive
 from ruview_actors.demo import script
 from ruview_actors.demo.frames import BEAT_S, frames_at
 from ruview_actors.demo.household import open_demo
 from ruview_actors.demo.replay import open_replay
-from ruview_actors.errors import SetupError
-from ruview_actors.sensing.links.failures import LinkError
+from ruview_actors.model.errors import SetupError
+from ruview_actors.model.readings import Primitive
+from ruview_actors.network.failures import LinkError
 from ruview_actors.sensing.links.websocket import open_messages
 from supervisors import Child
 from tests.sensing.rig import Fed, open_sensing, settings_in

@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ruview_actors.cache.readings import PRIMITIVE_SPELLINGS, Node
+from ruview_actors.household.old.rooms import RoomBoard
+from ruview_actors.model.readings import PRIMITIVE_SPELLINGS, Node
+from ruview_actors.sensing.ingest.merge import Merger
 from ruview_actors.sensing.ingest.poses import Scene
-from ruview_actors.sensing.ingest.tracker import Tracker
-from ruview_actors.sensing.primitives.rooms import RoomBoard
+from ruview_actors.sensing.links.broker import BrokerMessages
 from ruview_actors.sensing.wire.frames import decode_frame
-from ruview_actors.sensing.wire.messages import BrokerMessages
 from ruview_actors.sensing.wire.stream import Stream
 from ruview_actors.sensing.wire.topics import parse_topic
 from ruview_actors.sensing.wire.values import Malformed
@@ -69,10 +69,10 @@ class Checker:
 
     def take(self, news, now):
         for seen in news:
-            blank = Tracker(Node(node_id="1", server=""), self._board)
-            tracker = self._trackers.setdefault(seen.node, blank)
-            tracker.observe(seen, now)
-            node = tracker.node
+            blank = Merger(Node(node_id="1", server=""), self._board)
+            merger = self._trackers.setdefault(seen.node, blank)
+            merger.observe(seen, now)
+            node = merger.node
             poses = seen.skeletons and self._scene.poses(node, seen, seen.skeletons)
             assert "HomeNet" not in repr((node, poses))
             assert seen.at <= now

@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from ruview_actors.sensing.ingest.tracker import Tracker
+from ruview_actors.sensing.ingest.merge import Merger
 from tests.sensing.rig import open_fed
 from tests.support.frames import bfld_update, edge_vitals
 
@@ -69,13 +69,13 @@ async def test_a_silent_node_turns_unavailable_even_if_its_supervisor_crashed(
 async def test_a_frame_that_crashes_one_node_leaves_the_others_alone(
     tmp_path, autojump_clock, monkeypatch
 ):
-    observe = Tracker.observe
+    observe = Merger.observe
 
     def fragile(self, seen, now):
         assert seen.rssi != -66
         return observe(self, seen, now)
 
-    monkeypatch.setattr(Tracker, "observe", fragile)
+    monkeypatch.setattr(Merger, "observe", fragile)
     async with open_fed(tmp_path) as rig:
         await rig.hold(5, edge_vitals(1, rssi=-66), edge_vitals(2), every_s=0.1)
         assert {event.path for event in rig.crashes} == {"ingest/1"}

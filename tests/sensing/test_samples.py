@@ -5,9 +5,9 @@ import json
 import pytest
 import trio
 
-from ruview_actors.outgoing import open_http_client
+from ruview_actors.network.failures import LinkError
+from ruview_actors.network.http import open_http_client
 from ruview_actors.sensing.links import rest
-from ruview_actors.sensing.links.failures import LinkError
 from tests.sensing.rig import FIXTURES, SAMPLES, lines, needs_samples, open_fed
 from tests.support.frames import edge_vitals
 from tests.support.upstream import FakeUpstream

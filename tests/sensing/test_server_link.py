@@ -9,9 +9,9 @@ import pytest
 import trio
 import trustme
 
+from ruview_actors.network.failures import LinkError
 from ruview_actors.sensing.links import websocket
-from ruview_actors.sensing.links.failures import LinkError
-from ruview_actors.sensing.links.keeper import MAX_DELAY_S, backoff_s
+from ruview_actors.sensing.links.reconnect import MAX_DELAY_S, backoff_s
 from ruview_actors.settings.endpoints import Server
 from tests.sensing.rig import open_sensing, settings_in
 from tests.support.frames import edge_vitals, sensing_update

@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from ruview_actors.cache.readings import Source
+from ruview_actors.model.readings import Source
 from ruview_actors.sensing.wire.frames import decode_frame
 from ruview_actors.sensing.wire.values import Malformed
 from tests.sensing.rig import open_fed

@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from ruview_actors.cache.readings import Primitive
+from ruview_actors.model.readings import Primitive
 from tests.support.clients import RpcError, ToolError
 from tests.support.frames import (
     bfld_update,

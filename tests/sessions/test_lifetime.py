@@ -2,9 +2,9 @@ import gc
 
 import pytest
 
-from ruview_actors.errors import Refusal
-from ruview_actors.policy import edits
-from ruview_actors.policy.rules import LOCAL, Identity
+from ruview_actors.access import edits
+from ruview_actors.access.rules import LOCAL, Identity
+from ruview_actors.model.errors import Refusal
 from ruview_actors.sessions.registry import ABANDONED_AFTER_S
 from tests.support.frozen import advance, frozen_bridge, reloaded, settle
 

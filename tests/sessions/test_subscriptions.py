@@ -5,9 +5,9 @@ import contextlib
 import pytest
 import trio
 
-from ruview_actors.cache.readings import Keypoint, Person, Poses
-from ruview_actors.delivery.backlog import CAPACITY
-from ruview_actors.errors import Refusal
+from ruview_actors.model.errors import Refusal
+from ruview_actors.model.readings import Keypoint, Person, Poses
+from ruview_actors.sessions.subscription import CAPACITY
 from tests.support.frozen import advance, frozen_bridge, reading, reloaded, report, settle
 
 

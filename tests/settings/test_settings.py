@@ -2,8 +2,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from ruview_actors.errors import SetupError
-from ruview_actors.times import parse_duration, parse_time
+from ruview_actors.model.errors import SetupError
+from ruview_actors.model.times import parse_duration, parse_time
 
 
 @pytest.fixture

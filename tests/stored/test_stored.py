@@ -6,11 +6,11 @@ import sqlite3
 
 import pytest
 
-from ruview_actors.errors import Refusal
+from ruview_actors.model.errors import Refusal
 from tests.stored.write_home import AN_HOUR_LATER, HOMES, TOKEN, clock_from, contents, copy_of
 from tests.support.frames import edge_vitals
 from tests.support.upstream import wait_for
-from tests.vector.poses import pose
+from tests.vectors.poses import pose
 
 
 @pytest.fixture(params=sorted(HOMES.glob("*.*")), ids=lambda path: path.name)

@@ -17,11 +17,11 @@ from unittest import mock
 import trio
 
 from ruview_actors import __version__
-from ruview_actors.policy import edits
+from ruview_actors.access import edits
 from tests.support.frames import bfld_update, edge_vitals, sensing_update
 from tests.support.home import Home
 from tests.support.upstream import FakeUpstream, until
-from tests.vector.poses import pose
+from tests.vectors.poses import pose
 
 HOMES = Path(__file__).parent / "homes"
 WRITTEN = "2027-01-01T12:00:50Z"

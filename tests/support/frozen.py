@@ -6,9 +6,9 @@ import json
 import trio
 import trio.testing
 
-from ruview_actors.cache.readings import Node, Presence, Primitive, PrimitiveState, Reading
-from ruview_actors.policy.actor import POLL_INTERVAL_S
-from ruview_actors.times import now_ms
+from ruview_actors.access.policy import POLL_INTERVAL_S
+from ruview_actors.model.readings import Node, Presence, Primitive, PrimitiveState, Reading
+from ruview_actors.model.times import now_ms
 
 
 @contextlib.asynccontextmanager

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import attrs
 
+from ruview_actors.access import edits
+from ruview_actors.access.document import Grant
+from ruview_actors.access.policy_file import edit_policy
+from ruview_actors.access.scopes import Scope
 from ruview_actors.bridge import open_bridge
-from ruview_actors.policy import edits
-from ruview_actors.policy.document import Grant
-from ruview_actors.policy.file import edit_policy
-from ruview_actors.policy.scopes import Scope
-from ruview_actors.serving import open_server
+from ruview_actors.model.times import iso_utc, now_ms
+from ruview_actors.server.serving import open_server
 from ruview_actors.settings.resolved import load_settings
-from ruview_actors.times import iso_utc, now_ms
 from tests.support.clients import HttpClient, StdioClient
 
 ROOT = Path(__file__).parents[2]

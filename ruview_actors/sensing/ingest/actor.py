@@ -4,13 +4,13 @@ from collections import deque
 
 import trio
 
-from ruview_actors.cache.readings import Node
-from ruview_actors.cache.store import Cache
+from ruview_actors.household.old.rooms import RoomBoard
+from ruview_actors.model.readings import Node
+from ruview_actors.sensing.cache import Cache
 from ruview_actors.sensing.ingest.delivery import send_patiently
+from ruview_actors.sensing.ingest.merge import Merger
 from ruview_actors.sensing.ingest.poses import Scene
-from ruview_actors.sensing.ingest.tracker import Tracker
 from ruview_actors.sensing.observations import Observation
-from ruview_actors.sensing.primitives.rooms import RoomBoard
 from ruview_actors.sensing.wire.values import Malformed
 from supervisors import Child, Context, Ref
 
@@ -35,20 +35,20 @@ class Ingest:
 
     async def _run(self, context: Context[Observation]) -> None:
         context.started()
-        tracker = Tracker(self.node, self._board)
+        merger = Merger(self.node, self._board)
         if self._has_run:
-            await self._take(tracker, self._lost_falls())
+            await self._take(merger, self._lost_falls())
         self._has_run = True
         batches = context.batches()
         while True:
-            with trio.move_on_at(tracker.deadline(trio.current_time())) as silence:
+            with trio.move_on_at(merger.deadline(trio.current_time())) as silence:
                 batch = await anext(batches, None)
             if silence.cancelled_caught:
-                tracker.step(trio.current_time())
+                merger.step(trio.current_time())
                 batch = []
             if batch is None:
                 return
-            await self._take(tracker, batch)
+            await self._take(merger, batch)
 
     def _lost_falls(self) -> list[Observation]:
         """Only the flag is replayed, as the rest may be what crashed the last run."""
@@ -68,20 +68,20 @@ class Ingest:
         self.falls += lost
         return lost
 
-    async def _take(self, tracker: Tracker, batch: list[Observation]) -> None:
+    async def _take(self, merger: Merger, batch: list[Observation]) -> None:
         now, counts = trio.current_time(), self._cache.counts
         posed = None
         for seen in batch:
-            if seen.source and tracker.node is not self.node:
+            if seen.source and merger.node is not self.node:
                 counts["coalesced"] += 1
-            if tracker.observe(seen, now):
-                await self._publish(tracker.node, now)
+            if merger.observe(seen, now):
+                await self._publish(merger.node, now)
                 if seen.fall and seen in self.falls:
                     self.falls.remove(seen)
             if seen.skeletons:
                 posed = seen
-        if tracker.node is not self.node or (batch and not self._has_published):
-            await self._publish(tracker.node, now)
+        if merger.node is not self.node or (batch and not self._has_published):
+            await self._publish(merger.node, now)
         if posed and posed.skeletons:
             try:
                 if poses := self._scene.poses(self.node, posed, posed.skeletons):

@@ -3,7 +3,7 @@
 import math
 from collections import deque
 
-from ruview_actors.cache.readings import MAX_FRESH_S, MIN_FRESH_S, Source
+from ruview_actors.model.readings import MAX_FRESH_S, MIN_FRESH_S, Source
 
 # A node's own estimates outrank the server's, which outrank what MQTT relays.
 _RANKS = {Source.EDGE: 3, Source.RADAR: 3, Source.CSI: 2, Source.MQTT: 1, Source.BFLD: 0}

@@ -2,7 +2,7 @@
 
 import math
 
-from ruview_actors.cache.readings import MIN_FRESH_S, Node, Poses
+from ruview_actors.model.readings import MIN_FRESH_S, Node, Poses
 from ruview_actors.sensing.observations import Observation, Skeletons
 from ruview_actors.sensing.wire.skeletons import read_persons
 

@@ -4,7 +4,7 @@ import math
 from array import array
 from bisect import bisect_left
 
-from ruview_actors.cache.readings import MAX_WINDOW_S, Rate, Source, Window
+from ruview_actors.model.readings import MAX_WINDOW_S, Rate, Source, Window
 from ruview_actors.sensing.ingest.freshness import Channel
 from ruview_actors.sensing.observations import Estimate, Observation
 

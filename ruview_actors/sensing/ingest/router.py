@@ -4,15 +4,15 @@ from collections import defaultdict
 
 import trio
 
-from ruview_actors.cache.readings import Node
-from ruview_actors.cache.store import Cache
+from ruview_actors.household.old.rooms import RoomBoard
+from ruview_actors.household.old.states import NO_DATA
+from ruview_actors.model.readings import Node
+from ruview_actors.sensing.cache import Cache
 from ruview_actors.sensing.ingest.actor import Ingest
 from ruview_actors.sensing.ingest.delivery import RETRY_S, send_patiently
 from ruview_actors.sensing.ingest.poses import Scene
 from ruview_actors.sensing.ingest.pseudonyms import Pseudonyms
 from ruview_actors.sensing.observations import SIMULATOR, Observation, full_id
-from ruview_actors.sensing.primitives.rooms import RoomBoard
-from ruview_actors.sensing.primitives.states import NO_DATA
 from ruview_actors.settings.resolved import Settings
 from supervisors import Context, DynamicSupervisor, NotRunning
 

@@ -1,29 +1,66 @@
-"""The link actor of one MQTT broker."""
+"""The link actor of one MQTT broker, and what it makes of each message."""
 
 import math
 
 import trio
 
-from ruview_actors.cache.readings import Upstream
-from ruview_actors.cache.store import Cache
+from ruview_actors.model.readings import Upstream
+from ruview_actors.model.times import now_ms
+from ruview_actors.network.failures import LinkError, is_listening
+from ruview_actors.network.mqtt import LOGIN_REFUSED, Message, open_mqtt
+from ruview_actors.sensing.cache import Cache
 from ruview_actors.sensing.ingest.router import Router
-from ruview_actors.sensing.links.failures import LinkError
-from ruview_actors.sensing.links.keeper import LinkKeeper
-from ruview_actors.sensing.links.listening import is_listening
-from ruview_actors.sensing.links.mqtt import LOGIN_REFUSED, Message, open_mqtt
-from ruview_actors.sensing.links.witness import Witness
+from ruview_actors.sensing.links.reconnect import LinkKeeper
+from ruview_actors.sensing.links.simulator import SimulatorDetector
 from ruview_actors.sensing.observations import Observation
-from ruview_actors.sensing.wire.messages import BrokerMessages
-from ruview_actors.sensing.wire.topics import EntityTopic, parse_topic, topic_filters
+from ruview_actors.sensing.wire.bfld import Scans
+from ruview_actors.sensing.wire.entities import Entities
+from ruview_actors.sensing.wire.payloads import read_online
+from ruview_actors.sensing.wire.topics import (
+    MAX_PAYLOAD_BYTES,
+    BfldTopic,
+    EntityTopic,
+    parse_topic,
+    topic_filters,
+)
 from ruview_actors.sensing.wire.values import Malformed
 from ruview_actors.settings.endpoints import Broker, host_and_port
 from ruview_actors.settings.thresholds import Thresholds
-from ruview_actors.times import now_ms
 from supervisors import Context
 
 _QUIET_S = 2.0  # a live server publishes at least once a second
 _VERDICT_LASTS_S = 1.0
 _UNWELCOME_S = 300
+
+
+class BrokerMessages:
+    def __init__(self, high_fall_risk: float) -> None:
+        self.scans = Scans()
+        self._entities = Entities(high_fall_risk)
+
+    def read(
+        self,
+        topic: EntityTopic | BfldTopic,
+        payload: bytes,
+        retained: bool,
+        now: float,
+        wall_ms: int,
+    ) -> list[Observation]:
+        """Raises Malformed."""
+        if len(payload) > MAX_PAYLOAD_BYTES:
+            raise Malformed
+        if isinstance(topic, EntityTopic):
+            seen = self._entities.read(topic, payload, retained, now, wall_ms)
+            return [seen] if seen else []
+        if not payload:
+            return []
+        if topic.entity == "availability":
+            return self.scans.read_availability(topic.node, read_online(payload), now, wall_ms)
+        if retained:  # of unknown age
+            return []
+        if topic.entity == "scan_result":
+            return self.scans.read_json(topic.node, payload, now, wall_ms)
+        return self.scans.read_entity(topic.node, topic.entity, payload, now, wall_ms)
 
 
 class BrokerLink:
@@ -32,10 +69,10 @@ class BrokerLink:
         broker: Broker,
         router: Router,
         cache: Cache,
-        witness: Witness | None,
+        detector: SimulatorDetector | None,
         thresholds: Thresholds,
     ) -> None:
-        self._broker, self._router, self._witness = broker, router, witness
+        self._broker, self._router, self._detector = broker, router, detector
         self._thresholds, self._counts = thresholds, cache.counts
         self._live: dict[str, tuple[str, float]] = {}  # node -> its client id, and when
         self._consulted_at = -math.inf
@@ -85,11 +122,11 @@ class BrokerLink:
         if (topic := parse_topic(message.topic, self._broker.prefix)) is None:
             self._counts["ignored"] += 1
             return
-        witness = self._witness if isinstance(topic, EntityTopic) else None
-        if witness and isinstance(topic, EntityTopic) and topic.kind == "state":
+        detector = self._detector if isinstance(topic, EntityTopic) else None
+        if detector and isinstance(topic, EntityTopic) and topic.kind == "state":
             if not message.retained:
-                await self._consult(witness, topic, now)
-            if witness.simulating:
+                await self._consult(detector, topic, now)
+            if detector.simulating:
                 self._counts["distrusted"] += 1
                 return
         try:
@@ -98,16 +135,16 @@ class BrokerLink:
             self._counts["malformed"] += 1
             return
         for seen in news:
-            streamed = witness is not None and seen.node in witness.nodes
+            streamed = detector is not None and seen.node in detector.nodes
             if wanted := _beyond_stream(seen) if streamed else seen:
                 await self._router.deliver(self._broker.server, wanted)
 
-    async def _consult(self, witness: Witness, topic: EntityTopic, now: float) -> None:
+    async def _consult(self, detector: SimulatorDetector, topic: EntityTopic, now: float) -> None:
         client, at = self._live.get(topic.node, (None, -math.inf))
         woke = client != topic.client or now - at > _QUIET_S
         # One verdict serves all the nodes that wake together.
         if woke and now - self._consulted_at > _VERDICT_LASTS_S:
-            await witness.consult(topic.node)
+            await detector.consult(topic.node)
             now = self._consulted_at = trio.current_time()
         self._live[topic.node] = topic.client, now
 

@@ -10,7 +10,7 @@ import trio
 from wsproto import ConnectionType, WSConnection, events
 from wsproto.connection import ConnectionState
 
-from ruview_actors.sensing.links.failures import LinkError, refused
+from ruview_actors.network.failures import LinkError, refused
 from ruview_actors.sensing.wire.frames import MAX_MESSAGE_BYTES
 
 IDLE_S = 1.5

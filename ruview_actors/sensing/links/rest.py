@@ -8,10 +8,9 @@ import msgspec
 import trio
 from msgspec import Struct
 
-from ruview_actors.cache.readings import Listing
-from ruview_actors.outgoing import open_http_client
-from ruview_actors.sensing.links.failures import LinkError, explain, refused
-from ruview_actors.sensing.links.listening import is_listening
+from ruview_actors.model.readings import Listing
+from ruview_actors.network.failures import LinkError, explain, is_listening, refused
+from ruview_actors.network.http import open_http_client
 from ruview_actors.sensing.wire.values import (
     HeadCount,
     Malformed,

@@ -5,21 +5,21 @@ from contextlib import suppress
 
 import trio
 
-from ruview_actors.cache.readings import Upstream
-from ruview_actors.cache.store import Cache
-from ruview_actors.outgoing import open_http_client
+from ruview_actors.model.readings import Upstream
+from ruview_actors.model.times import now_ms
+from ruview_actors.network.failures import LinkError
+from ruview_actors.network.http import open_http_client
+from ruview_actors.sensing.cache import Cache
 from ruview_actors.sensing.ingest.router import Router
 from ruview_actors.sensing.links import rest
-from ruview_actors.sensing.links.failures import LinkError
-from ruview_actors.sensing.links.keeper import LinkKeeper
+from ruview_actors.sensing.links.reconnect import LinkKeeper
+from ruview_actors.sensing.links.simulator import SimulatorDetector
 from ruview_actors.sensing.links.websocket import open_messages
-from ruview_actors.sensing.links.witness import Witness
 from ruview_actors.sensing.observations import Observation
 from ruview_actors.sensing.wire.frames import decode_frame
 from ruview_actors.sensing.wire.stream import Stream
 from ruview_actors.sensing.wire.values import Malformed
 from ruview_actors.settings.endpoints import Server
-from ruview_actors.times import now_ms
 from supervisors import Context
 
 FIRST_POLL_S = 1.0  # leaves start-up to the first answers
@@ -28,10 +28,16 @@ POLL_S = 5.0
 
 class ServerLink:
     def __init__(
-        self, server: Server, router: Router, cache: Cache, witness: Witness, *, has_rest: bool
+        self,
+        server: Server,
+        router: Router,
+        cache: Cache,
+        detector: SimulatorDetector,
+        *,
+        has_rest: bool,
     ) -> None:
         self._has_rest = has_rest
-        self._server, self._router, self._witness = server, router, witness
+        self._server, self._router, self._detector = server, router, detector
         self._counts = cache.counts
         self._stream = Stream(cache.counts)
         address = " or ".join(server.urls)
@@ -41,7 +47,7 @@ class ServerLink:
     async def run(self, context: Context[None]) -> None:
         await self._keeper.starting()
         context.started()
-        await self._keeper.keep_up(self._connect_and_read, self._witness.pause)
+        await self._keeper.keep_up(self._connect_and_read, self._detector.pause)
 
     async def _connect_and_read(self) -> None:
         url = await rest.locate(self._server)
@@ -59,10 +65,10 @@ class ServerLink:
                     nursery.cancel_scope.cancel()
                 raise lost
         finally:
-            self._witness.nodes.clear()
+            self._detector.nodes.clear()
 
     async def _read(self, messages: AsyncIterator[str | bytes]) -> None:
-        stream, witness, counts = self._stream, self._witness, self._counts
+        stream, detector, counts = self._stream, self._detector, self._counts
         async for message in messages:
             counts["frames"] += 1
             try:
@@ -74,10 +80,10 @@ class ServerLink:
                 counts["malformed"] += 1
                 continue
             if news or stream.simulating:  # an offline repeat may be the simulator's
-                witness.testify(stream.simulating)
+                detector.report(stream.simulating)
             for seen in news:
                 if not seen.free_id:
-                    witness.nodes.add(seen.node)
+                    detector.nodes.add(seen.node)
                 await self._router.deliver(self._server.name, seen)
             if stream.source and stream.source != self._keeper.upstream.source:
                 await self._keeper.report(source=stream.source)
@@ -85,7 +91,7 @@ class ServerLink:
     async def _poll(self, url: str) -> None:
         """REST only adds detail, so its failures leave the stream alone."""
         await trio.sleep(FIRST_POLL_S)
-        self._witness.testify(self._stream.simulating)
+        self._detector.report(self._stream.simulating)
         async with open_http_client(rest.TIMEOUT_S) as client:
             while True:
                 with suppress(LinkError):

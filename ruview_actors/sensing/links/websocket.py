@@ -10,8 +10,8 @@ from urllib.parse import quote, urlsplit
 
 import trio
 
-from ruview_actors.sensing.links.failures import LinkError, explain
-from ruview_actors.ungrouping import ungrouped
+from ruview_actors.model.errors import ungrouped
+from ruview_actors.network.failures import LinkError, explain
 
 if TYPE_CHECKING:
     from ruview_actors.sensing.links.messages import Messages

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from ruview_actors.cache.readings import MIN_FRESH_S, Device, Scan, Source
-from ruview_actors.policy.redaction import redact_text
+from ruview_actors.access.redaction import redact_text
+from ruview_actors.model.readings import MIN_FRESH_S, Device, Scan, Source
 from ruview_actors.sensing.observations import Observation
 from ruview_actors.sensing.wire.values import (
     HeadCount,

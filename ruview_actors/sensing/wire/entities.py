@@ -18,7 +18,7 @@ from collections import OrderedDict
 import msgspec
 from msgspec import Struct
 
-from ruview_actors.cache.readings import PRIMITIVE_SPELLINGS, Device, Source
+from ruview_actors.model.readings import PRIMITIVE_SPELLINGS, Device, Source
 from ruview_actors.sensing.observations import Observation
 from ruview_actors.sensing.wire.payloads import (
     State,

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec import Struct
 
-from ruview_actors.cache.readings import Primitive, PrimitiveState
+from ruview_actors.model.readings import Primitive, PrimitiveState
 from ruview_actors.sensing.wire.bfld import looks_like_mac
 from ruview_actors.sensing.wire.topics import EntityTopic
 from ruview_actors.sensing.wire.values import Malformed, decode, fraction

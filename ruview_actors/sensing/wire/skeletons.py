@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Struct
 
-from ruview_actors.cache.readings import Keypoint, Person
+from ruview_actors.model.readings import Keypoint, Person
 from ruview_actors.sensing.observations import Skeletons
 from ruview_actors.sensing.wire.values import PrivacyMark, decode, fraction, is_private
 

@@ -11,7 +11,7 @@ sender's presence and rates where they look room-wide. So:
 
 from collections import Counter
 
-from ruview_actors.cache.readings import Source
+from ruview_actors.model.readings import Source
 from ruview_actors.sensing.observations import SIMULATOR, Observation, Skeletons
 from ruview_actors.sensing.wire.bfld import Scans
 from ruview_actors.sensing.wire.frames import (

@@ -1,6 +1,6 @@
 """What the fields of a frame say of one node, once it is known whose they are."""
 
-from ruview_actors.cache.readings import Source
+from ruview_actors.model.readings import Source
 from ruview_actors.sensing.observations import Estimate, Observation
 from ruview_actors.sensing.wire.frames import (
     Classification,

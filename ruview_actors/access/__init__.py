@@ -1,0 +1,1 @@
+"""Who may know what: the policy, credentials, redaction and the audit trail."""

@@ -1,0 +1,120 @@
+"""The audit actor: gathers decisions in memory and writes them within a second."""
+
+import logging
+import sqlite3
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+import attrs
+import trio
+
+from ruview_actors.access.trail import Entry, Tampered, Trail
+from ruview_actors.model.errors import Code, Refusal
+from ruview_actors.model.times import now_ms
+from ruview_actors.settings.resolved import Settings
+from ruview_actors.storage.sqlite import Reopening, StorageError
+from supervisors import Child, Context, Ref, Reply
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+FLUSH_INTERVAL_S = 0.7
+PRUNE_INTERVAL_S = 3600
+MAX_PENDING = 50_000
+
+
+@attrs.frozen
+class _Query:
+    read: Callable[[Trail], list[Entry]]
+    reply: Reply[list[Entry]]
+
+
+class Audit:
+    """Pending entries outlive the actor, so its crash loses none."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._ref: Ref[_Query] = Ref()
+        self._pending: dict[tuple[str, str, str | None, str], Entry] = {}
+        self._unwritten: list[Entry] = []
+        path = settings.home.audit_file
+        self._trail = Reopening(path, partial(Trail, path))
+        self.failure: str | None = "it is not open yet"
+
+    def child(self) -> Child:
+        return Child("audit", self._run, ref=self._ref, start_timeout=30, shutdown_timeout=15)
+
+    def record(self, agent: str, tool: str, node: str | None, allowed: bool, reason: str) -> None:
+        key = (agent, tool, node, reason)
+        if entry := self._pending.get(key):
+            entry.count += 1
+        elif len(self._pending) < MAX_PENDING or node is None:
+            self._pending[key] = Entry(now_ms(), agent, tool, node, allowed, reason)
+        else:
+            self.record(agent, tool, None, allowed, reason)
+
+    async def newest(
+        self, *, agent: str | None, since_ms: int, before_id: int | None, limit: int
+    ) -> list[Entry]:
+        read = partial(
+            Trail.newest, agent=agent, since_ms=since_ms, before_id=before_id, limit=limit
+        )
+        return await self._ref.call(partial(_Query, read))
+
+    async def _run(self, context: Context[_Query]) -> None:
+        try:
+            await self._flush()
+            context.started()
+            queries = aiter(context)
+            prune_at = trio.current_time() + FLUSH_INTERVAL_S
+            while True:
+                query = None
+                with trio.move_on_after(FLUSH_INTERVAL_S):
+                    if (query := await anext(queries, None)) is None:
+                        return
+                await self._flush()
+                if query:
+                    await self._answer(query)
+                if trio.current_time() >= prune_at and not await self._use(self._prune):
+                    prune_at = trio.current_time() + PRUNE_INTERVAL_S
+        finally:
+            with trio.CancelScope(shield=True):
+                await self._flush()
+                await trio.to_thread.run_sync(self._trail.close)
+            self.failure = "it is being reopened"
+
+    async def _answer(self, query: _Query) -> None:
+        if (entries := await self._use(query.read)) is None:
+            message = f"The audit trail cannot be read: {self.failure}."
+            query.reply.fail(Refusal(Code.STORAGE_UNAVAILABLE, message))
+        else:
+            query.reply.set(entries)
+
+    async def _flush(self) -> None:
+        # While the disk fails, later decisions keep adding up in `_pending`, which is bounded.
+        if not self._unwritten:
+            self._unwritten, self._pending = list(self._pending.values()), {}
+        is_due = bool(self._unwritten or self.failure)
+        if is_due and await self._use(self._append):
+            self.failure = None
+
+    def _append(self, trail: Trail) -> bool:
+        trail.append(self._unwritten)
+        self._unwritten = []
+        return True
+
+    def _prune(self, trail: Trail) -> bool:
+        return trail.prune(now_ms() - int(self._settings.config.audit.retention_days * 86_400_000))
+
+    async def _use(self, work: Callable[[Trail], T]) -> T | None:
+        """Run `work` in a thread. A storage fault gives None, and is kept in `failure`."""
+        try:
+            return await trio.to_thread.run_sync(lambda: work(self._trail.current()))
+        except (StorageError, sqlite3.Error, OSError, Tampered) as error:
+            failure = str(error.__cause__ or error)
+            if failure != self.failure:
+                logger.error("the audit trail cannot be written: %s", error)
+            self.failure = failure
+            await trio.to_thread.run_sync(self._trail.close)
+            return None

@@ -1,0 +1,116 @@
+"""The one function that says yes or no. The gate and the policy tools both ask it."""
+
+import math
+import shlex
+import time
+from functools import lru_cache
+
+from msgspec import Struct
+
+from ruview_actors.access.audit import Audit
+from ruview_actors.access.policy import Policy
+from ruview_actors.access.rules import ANY_NODE, Identity, Rules
+from ruview_actors.access.scopes import BIOMETRIC_SCOPES, Scope, abbreviate
+from ruview_actors.sensing.cache import Cache
+
+Needs = tuple[Scope, ...]  # unbundled scopes
+
+
+class Denial(Struct, frozen=True, gc=False):
+    reason: str  # for the audit trail
+    message: str  # for the agent, with the remedy
+    temporary: bool = False  # no grant is lacking, so a subscription outlives it
+
+
+_TOKEN_REVOKED = Denial(
+    "token revoked", "This credential is no longer accepted. Ask the owner for a token."
+)
+_PAUSED = Denial(
+    "paused",
+    "The owner has paused sensing answers. `ruview-actors policy resume` ends the pause.",
+    temporary=True,
+)
+
+
+class Authority:
+    def __init__(self, policy: Policy, audit: Audit, cache: Cache) -> None:
+        self._policy = policy
+        self._audit = audit
+        self._cache = cache
+
+    def deny(self, who: Identity, needs: Needs, node_id: str | None) -> Denial | None:
+        """Why `who` may not use these scopes on this node (None: on any), or None if it may."""
+        rules = self._policy.rules
+        if who.credential not in rules.credentials:
+            return _TOKEN_REVOKED
+        if rules.problem is not None:
+            message = f"Everything is denied: {rules.problem}."
+            return Denial("policy unavailable", message, temporary=True)
+        now = time.time()
+        if not rules.grants(who.agent, needs, node_id, now):
+            return _not_granted(rules, who.agent, needs, node_id, now)
+        if rules.paused and needs and Scope.AUDIT not in needs:
+            return _PAUSED
+        if self._audit.failure is not None and not BIOMETRIC_SCOPES.isdisjoint(needs):
+            message = (
+                "Biometric data is withheld while the audit trail cannot be written "
+                f"({self._audit.failure}). The owner can run `ruview-actors doctor`."
+            )
+            return Denial("audit trail unwritable", message, temporary=True)
+        return None
+
+    def deny_server(self, who: Identity, needs: Needs, node_id: str) -> Denial | None:
+        """As `deny`, for data that upstream pools over all nodes of this node's server."""
+        if denial := self.deny(who, needs, node_id):
+            return denial
+        rules, now = self._policy.rules, time.time()
+        node = self._cache.nodes.get(node_id)
+        for scope in needs:
+            limits = [permit.nodes for permit in rules.permits(who.agent, scope, None, now)]
+            if None in limits:
+                continue
+            # The other nodes of a server that has not reported yet are unknown.
+            if node is None or self._cache.ids_by_server[node.server, node.simulator].difference(
+                *filter(None, limits)
+            ):
+                denial = _lacks(who.agent, (scope,), None)
+                cause = "This data belongs to a whole server, so it needs all of its nodes. "
+                return Denial(f"{denial.reason} for the whole server", cause + denial.message)
+        return None
+
+    def covers_every_node(self, agent: str, scope: Scope) -> bool:
+        return self._policy.rules.grants(agent, (scope,), ANY_NODE, time.time())
+
+    def expiry(self, agent: str, needs: Needs, node_id: str | None) -> float:
+        """Unix seconds at which the first of these scopes lapses; infinite if none does."""
+        rules, now = self._policy.rules, time.time()
+        lapses = (
+            max((permit.expires for permit in rules.permits(agent, s, node_id, now)), default=now)
+            for s in needs
+        )
+        return min(lapses, default=math.inf)
+
+    def subscription_cap(self, agent: str, needs: Needs, node_id: str | None) -> float:
+        """The longest subscription, in seconds, that these grants allow from now."""
+        now = time.time()
+        permits = self._policy.rules.permits(agent, Scope.SUBSCRIBE, node_id, now)
+        cap = max((permit.max_subscription_s for permit in permits), default=0)
+        return min(cap, self.expiry(agent, needs, node_id) - now)
+
+
+def _not_granted(rules: Rules, agent: str, needs: Needs, node_id: str | None, now: float) -> Denial:
+    return _lacks(
+        agent, tuple(s for s in needs if not rules.permits(agent, s, node_id, now)), node_id
+    )
+
+
+@lru_cache(maxsize=4096)  # filtering a fleet meets the same denials again and again
+def _lacks(agent: str, missing: Needs, node_id: str | None) -> Denial:
+    scopes = " ".join(abbreviate(missing))
+    command = f"ruview-actors policy grant {agent} {scopes}"
+    if node_id is not None:
+        command += f" --node {shlex.quote(node_id)}"
+    return Denial(
+        f"not granted: {scopes}",
+        f"Agent {agent} has no grant for {scopes}. Ask the owner, who can run: {command}",
+    )

@@ -1,0 +1,68 @@
+"""The owner's changes, as pure functions from one policy document to the next."""
+
+import hashlib
+import secrets
+from collections.abc import Iterable
+
+import attrs
+
+from ruview_actors.access.document import EVERYONE, Agent, Document, Grant, Token
+from ruview_actors.access.scopes import Scope, abbreviate, expand
+from ruview_actors.model.times import iso_utc, now_ms
+
+
+def grant(document: Document, agent: str, new: Grant) -> Document:
+    """What an older grant said of the same scopes on the same nodes is replaced."""
+
+    def added(grants: tuple[Grant, ...]) -> tuple[Grant, ...]:
+        same = [old for old in grants if set(old.nodes or "") == set(new.nodes or "")]
+        return (*(old for old in grants if old not in same), *_without(same, new.scopes), new)
+
+    if agent == EVERYONE:
+        return attrs.evolve(document, everyone=added(document.everyone))
+    entry = document.agents.get(agent, Agent())
+    return _with_agent(document, agent, attrs.evolve(entry, grants=added(entry.grants)))
+
+
+def revoke(document: Document, agent: str, scopes: tuple[Scope, ...]) -> Document:
+    """Take `scopes` away however they were held. No scopes means every one."""
+    scopes = scopes or (Scope.ALL, Scope.AUDIT)
+    if agent == EVERYONE:
+        return attrs.evolve(document, everyone=_without(document.everyone, scopes))
+    entry = document.agents.get(agent, Agent())
+    entry = attrs.evolve(
+        entry, grants=_without(entry.grants, scopes), revoked=abbreviate(entry.revoked + scopes)
+    )
+    return _with_agent(document, agent, entry)
+
+
+def new_token() -> str:
+    return f"rva_{secrets.token_urlsafe(32)}"
+
+
+def add_token(document: Document, agent: str, token: str) -> Document:
+    stored = Token(hashlib.sha256(token.encode()).hexdigest(), iso_utc(now_ms()))
+    entry = document.agents.get(agent, Agent())
+    entry = attrs.evolve(entry, tokens=(*entry.tokens, stored))
+    return attrs.evolve(_with_agent(document, agent, entry), require_token=True)
+
+
+def revoke_tokens(document: Document, agent: str) -> Document:
+    entry = document.agents.get(agent, Agent())
+    if not entry.tokens:
+        raise ValueError(f"{agent} has no token; `token list` shows who has")
+    document = _with_agent(document, agent, attrs.evolve(entry, tokens=()))
+    return attrs.evolve(document, require_token=True)
+
+
+def _with_agent(document: Document, name: str, agent: Agent) -> Document:
+    return attrs.evolve(document, agents={**document.agents, name: agent})
+
+
+def _without(grants: Iterable[Grant], scopes: tuple[Scope, ...]) -> tuple[Grant, ...]:
+    removed = expand(scopes)
+    narrowed = (
+        attrs.evolve(old, scopes=abbreviate(s for s in expand(old.scopes) if s not in removed))
+        for old in grants
+    )
+    return tuple(kept for kept in narrowed if kept.scopes)

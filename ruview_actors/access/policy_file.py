@@ -1,0 +1,52 @@
+"""Reads and atomically rewrites policy.json. Everything here blocks."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+
+from ruview_actors.access.document import MAX_FILE_BYTES, BrokenPolicy, Document, parse, render
+from ruview_actors.model.errors import SetupError
+
+_LOCK_TIMEOUT_S = 20
+
+
+def read_content(path: Path) -> bytes | None:
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_FILE_BYTES + 1)
+    except FileNotFoundError:
+        return None
+
+
+def read_policy(path: Path) -> Document:
+    try:
+        content = read_content(path)
+        return Document() if content is None else parse(content)
+    except (OSError, BrokenPolicy) as error:
+        raise SetupError(f"{path}: {error}. Everything is denied until it is fixed.") from None
+
+
+def edit_policy(path: Path, change: Callable[[Document], Document]) -> Document:
+    """Apply `change` under a lock. A broken file raises SetupError and is left alone."""
+    # Renaming onto a symbolic link would replace the link and leave its target stale.
+    path = path.resolve()
+    draft = path.with_name(f"{path.name}.new")
+    try:
+        with FileLock(f"{path}.lock", timeout=_LOCK_TIMEOUT_S, mode=0o600):
+            document = change(read_policy(path))
+            content = render(document)
+            if len(content) > MAX_FILE_BYTES:
+                raise ValueError("the policy would pass the limit of 4 MiB")
+            draft.touch(mode=0o600)
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+    except OSError as error:
+        raise SetupError(f"cannot change {path}: {error}") from None
+    except ValueError as error:
+        raise SetupError(str(error)) from None
+    return document

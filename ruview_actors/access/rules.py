@@ -1,0 +1,127 @@
+"""An immutable rule set, and the pure questions that it answers."""
+
+import hashlib
+import hmac
+import math
+from collections.abc import Iterable, Mapping
+
+import attrs
+from msgspec import Struct
+
+from ruview_actors.access.document import DEFAULT_SUBSCRIPTION_S, Document, Grant
+from ruview_actors.access.scopes import Scope, expand
+from ruview_actors.settings.layout import Layout
+
+# A credential is the SHA-256 of a token, or one of these.
+LOCAL = b"local"  # stdio and scripts: whoever started the process
+ANONYMOUS = b"anonymous"  # a loopback caller, while no token is required
+_LOOKUP_BYTES = 8
+# No grant can name this id, so only a grant for every node covers it.
+ANY_NODE = ""
+
+
+class Identity(Struct, frozen=True, gc=False):
+    agent: str
+    credential: bytes
+
+
+class Permit(Struct, frozen=True, gc=False):
+    nodes: frozenset[str] | None
+    expires: float  # Unix seconds; infinite if never
+    max_subscription_s: float
+
+    def covers(self, node_id: str | None, now: float) -> bool:
+        return now < self.expires and (
+            self.nodes is None or node_id is None or node_id in self.nodes
+        )
+
+
+Permits = Mapping[Scope, tuple[Permit, ...]]
+ANONYMOUS_IDENTITY = Identity("anonymous", ANONYMOUS)
+
+
+@attrs.frozen
+class Rules:
+    everyone: Permits = attrs.Factory(dict)
+    agents: Mapping[str, Permits] = attrs.Factory(dict)
+    tokens: Mapping[bytes, Identity] = attrs.Factory(dict)  # by the start of the digest
+    credentials: frozenset[bytes] = frozenset({LOCAL})
+    paused: bool = False
+    problem: str | None = None  # why everything is denied; safe to show to any caller
+    ever_loaded: bool = True  # if not, whether the owner has paused is unknown
+
+    @classmethod
+    def compile(
+        cls, document: Document, layout: Layout, *, default_token: str | None, exposed: bool
+    ) -> "Rules":
+        """`exposed` servers are reachable from other machines, so they always want a token."""
+        everyone = _permits(document.everyone, layout)
+        agents: dict[str, Permits] = {}
+        identities = []
+        for name, agent in document.agents.items():
+            own = _permits(agent.grants, layout)
+            for scope in everyone.keys() - expand(agent.revoked):
+                own[scope] = own.get(scope, ()) + everyone[scope]
+            agents[name] = own
+            identities += [Identity(name, bytes.fromhex(token.sha256)) for token in agent.tokens]
+        if default_token:
+            identities.append(Identity("default", hashlib.sha256(default_token.encode()).digest()))
+        credentials = {LOCAL, *(identity.credential for identity in identities)}
+        if not (identities or document.require_token or exposed):
+            credentials.add(ANONYMOUS)
+        tokens = {identity.credential[:_LOOKUP_BYTES]: identity for identity in identities}
+        return cls(everyone, agents, tokens, frozenset(credentials), document.paused)
+
+    @property
+    def suspended(self) -> bool:
+        """Whether alerts and recording must stop. A typo in the file must not delay a fall's
+        alert, so while it is broken, its last good version decides.
+        """
+        return self.paused or not self.ever_loaded
+
+    def identify(self, token: bytes | None) -> Identity | None:
+        if token is None:
+            return ANONYMOUS_IDENTITY if ANONYMOUS in self.credentials else None
+        # The lookup's timing depends on a hash, which tells nothing about any token.
+        digest = hashlib.sha256(token).digest()
+        identity = self.tokens.get(digest[:_LOOKUP_BYTES])
+        return identity if identity and hmac.compare_digest(identity.credential, digest) else None
+
+    def permits(self, agent: str, scope: Scope, node_id: str | None, now: float) -> list[Permit]:
+        """The grants in force for one unbundled scope on this node or, for None, on any."""
+        held = self.agents.get(agent, self.everyone).get(scope, ())
+        return [permit for permit in held if permit.covers(node_id, now)]
+
+    def grants(self, agent: str, scopes: Iterable[Scope], node_id: str | None, now: float) -> bool:
+        """Whether each of these unbundled scopes has a grant in force."""
+        held = self.agents.get(agent, self.everyone)
+        for scope in scopes:
+            for permit in held.get(scope, ()):
+                if permit.covers(node_id, now):
+                    break
+            else:
+                return False
+        return True
+
+    def may_see(self, agent: str, node_id: str, now: float) -> bool:
+        """Whether the agent may learn that this node exists."""
+        scopes = self.agents.get(agent, self.everyone).keys() - {Scope.FLEET, Scope.SUBSCRIBE}
+        return any(self.permits(agent, scope, node_id, now) for scope in scopes)
+
+
+def _permits(grants: Iterable[Grant], layout: Layout) -> dict[Scope, tuple[Permit, ...]]:
+    permits: dict[Scope, tuple[Permit, ...]] = {}
+    for grant in grants:
+        if grant.nodes == ():
+            continue
+        expiry = grant.expiry()
+        permit = Permit(
+            None
+            if grant.nodes is None
+            else frozenset(map(layout.node_id, grant.nodes)) - {ANY_NODE},
+            math.inf if expiry is None else expiry,
+            grant.max_subscription_s or DEFAULT_SUBSCRIPTION_S,
+        )
+        for scope in expand(grant.scopes):
+            permits[scope] = (*permits.get(scope, ()), permit)
+    return permits

@@ -1,0 +1,1 @@
+"""Tells people: the `[[alerts]]` rules, and an actor that delivers for each."""

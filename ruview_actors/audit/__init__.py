@@ -1,1 +1,0 @@
-"""The tamper-evident record of every decision."""

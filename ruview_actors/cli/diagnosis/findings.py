@@ -1,0 +1,40 @@
+"""The result of one check. It holds no reading, no secret and none of upstream's own text."""
+
+from collections.abc import Collection
+from typing import Literal
+
+from msgspec import Struct, field
+
+from ruview_actors.model.text import first_of
+from ruview_actors.sensing.observations import full_id
+
+Status = Literal["ok", "warning", "problem"]
+
+_IDS_SHOWN = 12
+
+
+class Finding(Struct, frozen=True):
+    status: Status
+    code: str  # stable, for scripts
+    subject: str
+    message: str
+    fix: str | None = None
+
+
+class LinkCheck(Struct):
+    """What came of listening to one server or broker."""
+
+    server: str  # whose nodes it carries
+    findings: list[Finding] = field(default_factory=list)
+    reached: bool = False
+    live: set[str] = field(default_factory=set)  # upstream's ids of the real nodes with new data
+    simulating: bool = False
+
+    def ids(self, nodes: Collection[str]) -> set[str]:
+        return {full_id(self.server, node) for node in nodes}
+
+
+def listed(node_ids: Collection[str]) -> str:
+    """Such as `nodes 1, 2`."""
+    in_order = sorted(node_ids, key=lambda node_id: (len(node_id), node_id))
+    return f"node{'s' * (len(node_ids) > 1)} {first_of(in_order, _IDS_SHOWN)}"

@@ -1,0 +1,120 @@
+"""Is a few seconds of a server's stream live, real and complete?"""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+
+import msgspec
+import trio
+
+from ruview_actors.cli.diagnosis.findings import Finding, LinkCheck, listed
+from ruview_actors.model.times import now_ms
+from ruview_actors.sensing.observations import SIMULATOR
+from ruview_actors.sensing.wire.frames import EdgeVitals, SensingUpdate, decode_frame
+from ruview_actors.sensing.wire.stream import Stream
+from ruview_actors.sensing.wire.values import WITHHELD, Malformed, decode, source_label
+
+NODE_FIX = (
+    "Check the node's power and WiFi, and that it sends to RuView's address on UDP port 5005 "
+    "(with Docker, publish 5005/udp)."
+)
+_CALIBRATE = (
+    "Calibrate RuView while the room is empty: start it with --calibrate, or POST to its "
+    "/api/v1/calibration/start and later /stop."
+)
+# By upstream's `abstention_reason`.
+_WITHHOLDING = {
+    "explicit_calibration_required": ("until the room is calibrated", _CALIBRATE),
+    "bootstrap_empty_background": ("until the room is calibrated", _CALIBRATE),
+    "exactly_one_occupant_required": (
+        "unless it senses exactly one person",
+        "Check again with one person in the room.",
+    ),
+    "vital_quality_gate_failed": (
+        "because the signal is too poor",
+        "Move the node nearer to where the person rests, and check again while they are still.",
+    ),
+}
+_UNSTATED = (
+    "without saying why",
+    f"{_CALIBRATE} Rates also need exactly one person, and RuView without --privacy-mode.",
+)
+
+
+class _Abstention(msgspec.Struct):
+    abstention_reason: str | None = None
+
+
+_abstentions = msgspec.json.Decoder(_Abstention)
+
+
+class Sample:
+    def __init__(self) -> None:
+        self.live: set[str] = set()
+        self.simulated = 0
+        self._counts: Counter[str] = Counter()
+        self._stream = Stream(self._counts)
+        self._known: set[str] = set()
+        self._withheld: dict[str, tuple[str, str]] = {}
+        self._with_rates: set[str] = set()
+
+    def add(self, message: str | bytes) -> None:
+        self._counts["messages"] += 1
+        try:
+            if (frame := decode_frame(message)) is None:
+                return
+            news = self._stream.read(frame, trio.current_time(), now_ms())
+        except Malformed:
+            self._counts["malformed"] += 1
+            return
+        is_update = isinstance(frame, SensingUpdate)
+        self._counts["updates"] += is_update
+        if isinstance(frame, SensingUpdate):
+            self.simulated += source_label(frame.source) == "simulated"
+        for seen in news:
+            if seen.node == SIMULATOR or seen.free_id:
+                continue
+            self._known.add(seen.node)
+            # The first update may be one that the server has been repeating for days.
+            if seen.source is None or (is_update and self._counts["updates"] == 1):
+                continue
+            self.live.add(seen.node)
+            if seen.breathing is WITHHELD and seen.heart_rate is WITHHELD:
+                if isinstance(frame, EdgeVitals) or seen.node not in self._withheld:
+                    self._withheld[seen.node] = _why_withheld(message)
+            elif seen.breathing or seen.heart_rate:
+                self._with_rates.add(seen.node)
+
+    def findings(self, subject: str, seconds: float, hearing: LinkCheck) -> Iterator[Finding]:
+        counts = self._counts
+        if self.live:
+            message = f"new data from {listed(hearing.ids(self.live))}"
+            yield Finding("ok", "stream_live", subject, message)
+            if silent := hearing.ids(self._known - self.live):
+                message = f"RuView knows {listed(silent)}, from which nothing new came"
+                yield Finding("warning", "node_silent", subject, message, NODE_FIX)
+        elif self.simulated:
+            message = "RuView hears no hardware, so its simulator is sending made-up people"
+            fix = f"{NODE_FIX} Start RuView with --source esp32 to keep the simulator off."
+            yield Finding("problem", "simulated", subject, message, fix)
+        elif counts["repeats"] or counts["offline"]:
+            message = "the frames are frozen: RuView repeats its last one, as no node is sending"
+            yield Finding("problem", "frozen", subject, message, NODE_FIX)
+        else:
+            message = f"no reading came in {seconds:g} s"
+            yield Finding("problem", "no_readings", subject, message, NODE_FIX)
+        if counts["malformed"]:
+            message = f"{counts['malformed']} of {counts['messages']} messages could not be read"
+            fix = "Upgrade ruview-actors; `ruview-actors record FILE` captures them for a report."
+            yield Finding("warning", "malformed", subject, message, fix)
+        withheld = {n: why for n, why in self._withheld.items() if n not in self._with_rates}
+        for reason in dict.fromkeys(withheld.values()):
+            nodes = listed(hearing.ids([node for node, why in withheld.items() if why == reason]))
+            message = f"RuView withholds breathing and heart rates of {nodes} {reason[0]}"
+            yield Finding("warning", "vitals_withheld", subject, message, reason[1])
+
+
+def _why_withheld(message: str | bytes) -> tuple[str, str]:
+    with suppress(Malformed):
+        return _WITHHOLDING.get(decode(_abstentions, message).abstention_reason or "", _UNSTATED)
+    return _UNSTATED

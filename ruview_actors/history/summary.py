@@ -1,0 +1,175 @@
+"""Answers "how was the night?" for any range, in a bounded size."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import datetime
+from functools import partial
+from typing import Protocol, TypeVar
+
+import attrs
+import msgspec
+import trio
+from msgspec import Struct
+
+from ruview_actors.history import series
+from ruview_actors.history.clock import MINUTE_MS
+from ruview_actors.history.journal import Selection
+from ruview_actors.history.minutes import RECORDER, WIDTH, Figure
+from ruview_actors.history.period import Period
+from ruview_actors.history.room_summary import RoomMinutes, RoomSummary
+from ruview_actors.history.rooms import Room, check_node, named_room, room_of, rooms_of, within
+from ruview_actors.history.status import Recording
+from ruview_actors.history.store import Store
+from ruview_actors.model.errors import Code, Refusal
+from ruview_actors.model.events import Event, Granted
+from ruview_actors.model.times import now_ms, parse_time
+from ruview_actors.settings.recording import EventKind
+from ruview_actors.settings.resolved import Settings
+
+T = TypeVar("T")
+
+MAX_BYTES = 9_900
+MAX_ROOMS = 16
+MAX_FALLS = 5
+MAX_GAPS = 20
+
+
+class Use(Protocol):
+    """Runs blocking work on the history file."""
+
+    def __call__(self, work: Callable[[Store], T], /) -> Awaitable[T]: ...
+
+
+@attrs.frozen(kw_only=True)
+class Question:
+    since: str
+    until: str | None
+    node_id: str | None
+    room: str | None
+    granted: Granted = None
+    live_nodes: Sequence[str] = ()  # they may have no history yet
+    rates: Callable[[str], Sequence[Figure]]  # those that may be told of a node
+
+
+class Summary(Struct, kw_only=True):
+    since: str
+    until: str
+    since_ms: int
+    until_ms: int
+    time_zone: str
+    simulated: bool
+    recording: Recording
+    not_recording_s: int
+    events: dict[EventKind, int]
+    falls: list[Event]  # the latest
+    series_edges: list[str]  # one more than the parts in each room's series
+    rooms: list[RoomSummary]
+    omitted_rooms: int  # they did not fit; ask for them by room or node_id
+
+
+async def summarise(
+    settings: Settings, use: Use, question: Question, recording: Recording
+) -> Summary:
+    """Raises Refusal for a bad question, and whatever `use` raises."""
+    period, until_ms, stored_nodes = await use(partial(_frame, question, recording))
+    rooms = _chosen_rooms(settings, question, [*stored_nodes, *question.live_nodes])
+    selection = Selection(
+        granted=question.granted,
+        nodes=frozenset(rooms[0].nodes) if question.node_id or question.room else None,
+        since_ms=period.unix_ms(period.first),
+        until_ms=until_ms,
+    )
+    of_falls = msgspec.structs.replace(selection, kind=EventKind.FALL)
+
+    def read(node_id: str, store: Store) -> bytes:
+        return store.minutes_of(node_id, period.kept, period.end)
+
+    tallies, falls, own = await use(
+        lambda store: (
+            store.journal.tallies(selection),
+            store.journal.page(of_falls, None, MAX_FALLS),
+            read(RECORDER, store),
+        )
+    )
+    recorded = own[Figure.KNOWN :: WIDTH]
+    edges = period.edges(48 if len(rooms) <= 4 else 16)
+    most_gaps = MAX_GAPS if len(rooms) <= 4 else 5
+    summaries = []
+    for room in rooms[:MAX_ROOMS]:
+        minutes = RoomMinutes(room, period)
+        for node_id in room.nodes:
+            await minutes.add(await use(partial(read, node_id)), question.rates(node_id))
+        summaries.append(await minutes.summarise(edges, recorded, tallies, most_gaps))
+    counts: Counter[EventKind] = Counter()
+    for tally in tallies:
+        counts[tally.kind] += tally.count
+    summary = Summary(
+        since=period.time(period.first),
+        until=period.time(period.end),
+        since_ms=period.unix_ms(period.first),
+        until_ms=period.unix_ms(period.end),
+        time_zone=str(period.zone),
+        simulated=settings.demo,
+        recording=recording,
+        not_recording_s=max(0, period.seconds(period.first, period.end) - series.total(recorded)),
+        events=dict(counts),
+        falls=[msgspec.structs.replace(fall, note=msgspec.UNSET) for fall in falls],
+        series_edges=[period.time(edge) for edge in edges],
+        rooms=summaries,
+        omitted_rooms=len(rooms) - len(summaries),
+    )
+    await _fit(summary)
+    return summary
+
+
+def _frame(question: Question, recording: Recording, store: Store) -> tuple[Period, int, list[str]]:
+    """Also the end of the range for events, which are stored sooner than history is."""
+    now = now_ms()
+    since_ms, until_ms = (
+        _parsed(name, text, now, store)
+        for name, text in (("since", question.since), ("until", question.until or "now"))
+    )
+    if since_ms > now or since_ms >= until_ms:
+        raise Refusal(Code.INVALID_PARAMS, "since must be in the past, and before until.")
+    first = since_ms // MINUTE_MS
+    # What the recording process has yet to write is no gap, so the answer ends before it.
+    known_ms = now if recording.problem else min(now, store.watch().written_ms)
+    until_ms = now + 1000 if until_ms >= now else -(-until_ms // MINUTE_MS) * MINUTE_MS
+    end_s = max(first * 60, min(until_ms, known_ms) // 1000)
+    end = -(-end_s // 60)
+    kept = store.first_minute()
+    kept = end if kept is None else min(max(first, kept), end)
+    return Period(first, kept, end_s, store.zone), until_ms, store.node_ids()
+
+
+def _parsed(name: str, text: str, now: int, store: Store) -> int:
+    try:
+        return max(0, parse_time(text, now_ms=now, zone=store.zone))
+    except (ValueError, OverflowError, OSError) as error:
+        raise Refusal(Code.INVALID_PARAMS, f"{name}: {error}") from None
+
+
+def _chosen_rooms(settings: Settings, question: Question, node_ids: list[str]) -> Sequence[Room]:
+    rooms = within(rooms_of(settings.layout, node_ids), question.granted)
+    if question.room is not None:
+        rooms = [named_room(rooms, question.room)]
+    if (node_id := question.node_id) is None:
+        return rooms
+    check_node(rooms, node_id)
+    return [Room(room_of(settings.layout, node_id).name, (node_id,))]
+
+
+async def _fit(summary: Summary) -> None:
+    """Give up short gaps, then older falls, then whole rooms. Their counts remain."""
+    for most in (MAX_GAPS, 10, 5, 3, 2, 1):
+        await trio.lowlevel.checkpoint()
+        del summary.falls[:-most]
+        for room in summary.rooms:
+            del room.gaps[most:]
+        if len(msgspec.json.encode(summary)) <= MAX_BYTES:
+            break
+    while len(msgspec.json.encode(summary)) > MAX_BYTES:
+        summary.rooms.pop()
+        summary.omitted_rooms += 1
+    for room in summary.rooms:
+        room.gaps.sort(key=lambda gap: datetime.fromisoformat(gap.start))

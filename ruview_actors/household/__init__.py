@@ -1,0 +1,1 @@
+"""What the readings mean. One state machine owns every room, fall and primitive."""

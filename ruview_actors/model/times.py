@@ -1,0 +1,61 @@
+"""Times and durations as people write them."""
+
+import re
+import time
+from datetime import UTC, datetime, tzinfo
+
+from ruview_actors.model.text import quoted
+
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_DURATION_PART = (
+    r"(\d{1,9}(?:\.\d+)?)\s*(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?)\s*"
+)
+# Unix milliseconds from 1973 on. A smaller number is almost surely seconds.
+_PLAUSIBLE_MS = range(10**11, 10**14)
+
+
+def now_ms() -> int:
+    return int(time.time() * 1000)
+
+
+def iso_utc(unix_ms: int) -> str:
+    moment = datetime.fromtimestamp(unix_ms / 1000, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def parse_duration(text: str) -> float:
+    """Seconds in `90s`, `2h` or `1h 30m`."""
+    spelled = text.strip().lower()
+    if not re.fullmatch(f"(?:{_DURATION_PART}){{1,5}}", spelled):
+        raise ValueError(f"{quoted(text)} is not a duration; write it like 90s, 15m, 8h or 7d")
+    parts = re.findall(_DURATION_PART, spelled)
+    return sum(float(amount) * _UNIT_SECONDS[unit[0]] for amount, unit in parts)
+
+
+def parse_time(text: str, *, now_ms: int, zone: tzinfo) -> int:
+    """Unix ms for an ISO time (in `zone` if it has no offset), Unix ms, `now`, or `8h` ago."""
+    spelled = text.strip().lower()
+    if spelled == "now":
+        return now_ms
+    if spelled.isdecimal():
+        if (unix_ms := int(spelled)) and unix_ms not in _PLAUSIBLE_MS:
+            raise ValueError(f"{quoted(text)} is not Unix milliseconds, which have 13 digits")
+        return unix_ms
+    try:
+        return max(0, now_ms - int(parse_duration(spelled.removesuffix("ago")) * 1000))
+    except ValueError:
+        return _parse_iso(text, zone)
+
+
+def _parse_iso(text: str, zone: tzinfo) -> int:
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        raise ValueError(
+            f"{quoted(text)} is not a time; write it like 2027-01-31T22:00, 8h or Unix ms"
+        ) from None
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=zone)
+        if moment.utcoffset() != moment.replace(fold=1).utcoffset():
+            raise ValueError(f"{quoted(text)} falls in a clock change; add its offset, like +01:00")
+    return int(moment.timestamp() * 1000)

@@ -1,0 +1,1 @@
+"""Outgoing connections over HTTP and MQTT, and their failures in our own words."""

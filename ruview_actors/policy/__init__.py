@@ -1,1 +1,0 @@
-"""Who may know what: the policy file, the rules made from it, and redaction."""

@@ -1,1 +1,0 @@
-"""The memory of the home: rooms, events, history and alerts."""

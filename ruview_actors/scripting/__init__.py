@@ -1,1 +1,0 @@
-"""A sensing server's stream for scripts, with no bridge in between."""

@@ -1,0 +1,165 @@
+"""Merges the observations of one node into its record."""
+
+import math
+from typing import Any
+
+from msgspec.structs import replace
+
+from ruview_actors.household.old.rooms import RoomBoard
+from ruview_actors.household.old.states import Primitives
+from ruview_actors.model.readings import (
+    MAX_FRESH_S,
+    MIN_FRESH_S,
+    Detail,
+    Node,
+    Presence,
+    Reading,
+    Signal,
+    Source,
+)
+from ruview_actors.sensing.ingest.freshness import Channel
+from ruview_actors.sensing.ingest.rates import NOBODY_PRESENT, RateTrack
+from ruview_actors.sensing.observations import Observation
+
+Changes = dict[str, Any]
+
+# While nothing changes, the state machines run this often and not for every frame.
+_STEP_S = 0.25
+
+
+class Merger:
+    def __init__(self, node: Node, board: RoomBoard) -> None:
+        """`node` is the last record, if this follows a crash."""
+        self.node = node
+        self._presence, self._detail, self._scan = Channel(), Channel(), Channel()
+        self._breathing, self._heart_rate = RateTrack(node.breathing), RateTrack(node.heart_rate)
+        self._primitives = Primitives(node.node_id, board)
+        self._stepped_at = -math.inf
+        if node.last_fall:
+            self._primitives.fall_risk.flag(node.last_fall.at)
+
+    def deadline(self, now: float) -> float:
+        """When the primitives next need a `step` if nothing arrives."""
+        deadline = math.inf
+        for reading in (self.node.presence, self.node.heard):
+            if reading and reading.at + reading.fresh_for_s >= self._stepped_at:
+                deadline = min(deadline, reading.at + reading.fresh_for_s + 0.001)
+        return max(deadline, now)
+
+    def step(self, now: float) -> None:
+        self._stepped_at = now
+        states = self._primitives.step(self.node, now)
+        if states is not self.node.primitives:
+            self.node = replace(self.node, primitives=states)
+
+    def observe(self, seen: Observation, now: float) -> bool:
+        """Return whether the record changed in a way that a later one must not hide."""
+        old = self.node
+        changes: Changes = {}
+        if seen.listing:
+            changes["listing"] = seen.listing
+        if seen.device:
+            changes["device"] = seen.device
+        if seen.source:
+            self._read(seen, seen.source, changes)
+        if seen.fall:
+            self._primitives.fall_risk.flag(seen.at)
+            changes["last_fall"] = _reading(seen, MAX_FRESH_S)
+        if seen.primitives:
+            for primitive, state in seen.primitives.items():
+                self._primitives.publish(primitive, state, seen.at)
+            # A bare state has no time, so it is a sign of life only where there is no other.
+            if old.presence is None and not seen.source and any(seen.primitives.values()):
+                changes["heard"] = _reading(seen, MAX_FRESH_S)
+        if changes:
+            self.node = replace(old, **changes)
+        notable = bool(seen.fall) or _differs(old.presence, self.node.presence)
+        if notable or seen.primitives or old.heard is None or now - self._stepped_at >= _STEP_S:
+            self.step(now)
+        elif seen.source and not old.heard.is_fresh(self._stepped_at):
+            self.step(now)  # back from silence
+        return notable or self.node.primitives is not old.primitives
+
+    def _read(self, seen: Observation, source: Source, changes: Changes) -> None:
+        node, at = self.node, seen.at
+        if seen.present is not None and (fresh_for_s := self._presence.accept(source, at)):
+            changes["presence"] = self._presence_of(seen, seen.present, fresh_for_s)
+        self._read_rates(seen, source, changes)
+        has_detail = source is Source.EDGE or source is Source.RADAR
+        if has_detail and (fresh_for_s := self._detail.accept(source, at)):
+            changes["detail"] = Detail(
+                at=at,
+                timestamp_ms=seen.timestamp_ms,
+                fresh_for_s=fresh_for_s,
+                fall_detected=seen.fall,
+                motion_energy=seen.motion_energy,
+                presence_score=seen.presence_score,
+            )
+        if seen.scan and (fresh_for_s := self._scan.accept(source, at)):
+            changes["bfld"] = replace(seen.scan, fresh_for_s=fresh_for_s)
+        if seen.rssi is not None:
+            changes["signal"] = Signal(
+                at=at, timestamp_ms=seen.timestamp_ms, fresh_for_s=MAX_FRESH_S, rssi=seen.rssi
+            )
+        if source not in node.sources:
+            changes["sources"] = (*node.sources, source)
+        self._note_heard(seen, changes)
+
+    def _note_heard(self, seen: Observation, changes: Changes) -> None:
+        """A node is heard for as long as any of its readings is fresh."""
+        heard, mean_s = self.node.heard, self.node.interval_s
+        interval_s = seen.at - heard.at if heard else 0
+        if interval_s < 0:
+            return
+        lasts_s = MAX_FRESH_S if seen.fall and seen.present is None else MIN_FRESH_S
+        for name in ("presence", "breathing", "heart_rate", "bfld"):
+            if reading := changes.get(name) or getattr(self.node, name):
+                lasts_s = max(lasts_s, reading.fresh_for_s - (seen.at - reading.at))
+        changes["heard"] = _reading(seen, lasts_s)
+        if 0 < interval_s <= MAX_FRESH_S:
+            changes["interval_s"] = 0.9 * mean_s + 0.1 * interval_s if mean_s else interval_s
+
+    def _presence_of(self, seen: Observation, present: bool, fresh_for_s: float) -> Presence:
+        n_persons, listing = seen.n_persons, self.node.listing
+        if n_persons is None and seen.source is Source.CSI and listing:
+            recent = seen.at - listing.polled_at <= MAX_FRESH_S
+            n_persons = listing.n_persons or None if recent else None
+        return Presence(
+            at=seen.at,
+            timestamp_ms=seen.timestamp_ms,
+            fresh_for_s=fresh_for_s,
+            present=present,
+            n_persons=(None if n_persons is None else max(n_persons, 1)) if present else 0,
+            confidence=seen.confidence,
+            motion=seen.motion,
+        )
+
+    def _read_rates(self, seen: Observation, source: Source, changes: Changes) -> None:
+        node = self.node
+        presence: Presence | None = changes.get("presence", node.presence)
+        empty = presence is not None and not presence.present and presence.is_fresh(seen.at)
+        for name, track, estimate, old in (
+            ("breathing", self._breathing, seen.breathing, node.breathing),
+            ("heart_rate", self._heart_rate, seen.heart_rate, node.heart_rate),
+        ):
+            if estimate and (rate := track.read(estimate, source, seen, empty=empty)):
+                changes[name] = rate
+            elif empty and old and old.reason != NOBODY_PRESENT and "presence" in changes:
+                changes[name] = replace(
+                    old,
+                    at=seen.at,
+                    timestamp_ms=seen.timestamp_ms,
+                    bpm=None,
+                    confidence=None,
+                    reason=NOBODY_PRESENT,
+                )
+
+
+def _reading(seen: Observation, fresh_for_s: float) -> Reading:
+    return Reading(at=seen.at, timestamp_ms=seen.timestamp_ms, fresh_for_s=fresh_for_s)
+
+
+def _differs(old: Presence | None, new: Presence | None) -> bool:
+    if old is None or new is None:
+        return old is not new
+    return (old.present, old.motion, old.n_persons) != (new.present, new.motion, new.n_persons)

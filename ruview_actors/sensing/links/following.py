@@ -1,0 +1,64 @@
+"""Follows one sensing server's stream across outages."""
+
+from collections.abc import Awaitable, Callable
+from typing import NoReturn
+
+import trio
+
+from ruview_actors.model.errors import SetupError
+from ruview_actors.model.text import folded, quoted
+from ruview_actors.network.failures import LinkError
+from ruview_actors.sensing.links.reconnect import backoff_s
+from ruview_actors.sensing.links.rest import locate
+from ruview_actors.sensing.links.websocket import open_messages
+from ruview_actors.settings.endpoints import Server
+from ruview_actors.settings.resolved import Settings
+
+
+def chosen_server(settings: Settings, name: str | None) -> Server:
+    """The server of that name or, for None, the unnamed or only one. Raises SetupError."""
+    servers = {folded(server.name): server for server in settings.servers}
+    if name is None and len(servers) == 1:
+        return settings.servers[0]
+    if server := servers.get(folded(name or "")):
+        return server
+    names = ", ".join(server.name for server in settings.servers if server.name)
+    if name is not None:
+        raise SetupError(f"config.toml has no server {quoted(name)}; it names: {names or 'none'}")
+    if names:
+        raise SetupError(f"say which server to use: {names}")
+    raise SetupError("the sensing server is turned off; set RUVIEW_SENSING_SERVER_URL")
+
+
+async def follow(
+    server: Server,
+    on_message: Callable[[str | bytes], Awaitable[None]],
+    on_link: Callable[[str | None], None],
+    task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
+) -> NoReturn:
+    """Started once connected; raises SetupError if the first attempt fails, and never later.
+
+    `on_link` gets None at each connection, and the reason at each loss.
+    """
+    reached, failures = False, 0
+    while True:
+        connected = False
+        try:
+            async with open_messages(await locate(server), server.token) as messages:
+                on_link(None)
+                if not reached:
+                    task_status.started()
+                reached = connected = True
+                async for message in messages:
+                    failures = 0
+                    await on_message(message)
+        except LinkError as error:
+            if not reached:
+                raise SetupError(
+                    f"cannot reach {' or '.join(server.urls)}: {error}. "
+                    "`ruview-actors doctor` tells more."
+                ) from None
+            if connected:
+                on_link(str(error))
+        await trio.sleep(backoff_s(failures))
+        failures += 1

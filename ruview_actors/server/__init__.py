@@ -1,0 +1,1 @@
+"""How clients reach the tools: MCP, its transports, and the dashboard."""

@@ -1,0 +1,76 @@
+"""Routes a request to its responder, once it has passed the checks."""
+
+from collections.abc import Callable, Mapping
+
+import attrs
+
+from ruview_actors.access.policy import Policy
+from ruview_actors.access.rules import Identity
+from ruview_actors.server.http.admission import Admission, authenticate
+from ruview_actors.server.http.connection import Later
+from ruview_actors.server.http.framing import Head
+from ruview_actors.server.http.responses import problem
+
+# Called with the body of each request that has one particular head.
+Responder = Callable[[bytes], bytes | Later]
+
+_PREFLIGHT = (
+    b"HTTP/1.1 204 No Content\r\nAccess-Control-Allow-Methods: GET, POST, DELETE\r\n"
+    b"Access-Control-Allow-Headers: Authorization, Content-Type, Last-Event-ID, "
+    b"MCP-Protocol-Version, Mcp-Session-Id, Mcp-Method, Mcp-Name\r\n\r\n"
+)
+
+
+@attrs.frozen
+class Public:
+    """A route that needs no token, so it must tell nothing about the home."""
+
+    respond: Callable[[], bytes]
+
+
+Route = Callable[[Head, Identity], Responder] | Public
+Routes = Mapping[tuple[str, str], Route]  # by method and path
+
+
+class Site:
+    def __init__(self, routes: Routes, admission: Admission, policy: Policy) -> None:
+        self._routes = routes
+        self._admission = admission
+        self._policy = policy
+
+    def refusal(self, head: Head) -> bytes | None:
+        self._judge(head)
+        return head.responder if isinstance(head.responder, bytes) else None
+
+    def respond(self, head: Head, body: bytes) -> bytes | Later:
+        # The verdict depends only on the head and the rules, so it holds until they change.
+        if head.judged_by is not self._policy.rules:
+            self._judge(head)
+        responder: bytes | Responder = head.responder
+        return responder if isinstance(responder, bytes) else responder(body)
+
+    def _judge(self, head: Head) -> None:
+        head.extra_headers = b""
+        if origin := self._admission.cors_origin(head):
+            head.extra_headers = (
+                f"Access-Control-Allow-Origin: {origin}\r\nVary: Origin\r\n"
+                "Access-Control-Expose-Headers: Mcp-Session-Id\r\n"
+            ).encode()
+        head.responder = self._admission.refuse_address(head) or self._route(head)
+        head.judged_by = self._policy.rules
+
+    def _route(self, head: Head) -> bytes | Responder:
+        path = head.path.removesuffix("/") or "/"
+        route = self._routes.get((head.method, path))
+        if head.method == "HEAD" and isinstance(page := self._routes.get(("GET", path)), Public):
+            route = page
+        if isinstance(route, Public):
+            return lambda body: route.respond()
+        if route:
+            who = authenticate(head, self._policy.rules)
+            return who if isinstance(who, bytes) else route(head, who)
+        if not (methods := ", ".join(method for method, known in self._routes if known == path)):
+            return problem(404, "There is nothing at this path. MCP is served at /mcp.")
+        if head.method == "OPTIONS" and head.extra_headers:
+            return _PREFLIGHT
+        return problem(405, f"Use {methods}", f"Allow: {methods}\r\n".encode())

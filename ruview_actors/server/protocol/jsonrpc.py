@@ -1,0 +1,188 @@
+"""JSON-RPC messages, with limits on their size and nesting."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, TypeVar
+
+import msgspec
+from msgspec import UNSET, Raw, Struct, UnsetType
+
+from ruview_actors.access.redaction import redact_text
+from ruview_actors.model.errors import Code, Refusal
+from ruview_actors.model.structuring import suggest
+from ruview_actors.model.text import quoted
+
+MAX_MESSAGE_BYTES = 1 << 20
+MAX_VALUES = 10_000
+MAX_DEPTH = 64
+MAX_BATCH = 32
+MAX_ID_CHARS = 256
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+# Ours, outside the range that JSON-RPC reserves. The last digits follow HTTP's.
+_REFUSAL_CODES = {
+    Code.INVALID_PARAMS: INVALID_PARAMS,
+    Code.UNKNOWN_NODE: INVALID_PARAMS,
+    Code.POLICY_DENIED: 1403,
+    Code.LIMIT_EXCEEDED: 1429,
+}
+_UNAVAILABLE = 1503
+
+RequestId = int | str
+Params = dict[str, Any]  # never changed: requests that repeat them share them
+
+
+class Message(Struct, gc=False):
+    """A request; a notification if it has no id; a client's response if it has no method."""
+
+    jsonrpc: Literal["2.0"]
+    id: RequestId | UnsetType = UNSET
+    method: str | UnsetType = UNSET
+    params: Raw = Raw()
+    result: Raw = Raw()
+    error: Raw = Raw()
+
+
+class RpcError(Exception):
+    def __init__(
+        self, code: int, message: str, data: object = None, *, http_status: int = 200
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.data = data
+        self.http_status = http_status
+        self.request_id: RequestId | None = None  # set when the message could not be decoded
+
+    @classmethod
+    def of(cls, refusal: Refusal, *, http_status: int = 200) -> "RpcError":
+        # Some clients show the model nothing but the message.
+        return cls(
+            _REFUSAL_CODES.get(refusal.code, _UNAVAILABLE),
+            f"{refusal.code}: {redact_text(refusal.message)}",
+            refusal_fields(refusal),
+            http_status=http_status,
+        )
+
+    def encode(self, request_id: RequestId | UnsetType | None) -> bytes:
+        error = {"code": self.code, "message": self.message}
+        if self.data is not None:
+            error["data"] = self.data
+        identified = {} if request_id is UNSET else {"id": request_id}
+        return msgspec.json.encode({"jsonrpc": "2.0", **identified, "error": error})
+
+
+def refusal_fields(refusal: Refusal) -> dict[str, object]:
+    fields: dict[str, object] = {"error": refusal.code, "message": redact_text(refusal.message)}
+    if refusal.retry_after_ms is not None:
+        fields["retry_after_ms"] = refusal.retry_after_ms
+    return fields
+
+
+def malformed(code: int, message: str) -> RpcError:
+    return RpcError(code, message, http_status=400)
+
+
+def text_param(params: Params, name: str) -> str:
+    if type(value := params.get(name)) is not str:
+        raise RpcError(INVALID_PARAMS, f"params.{name} must be a string")
+    return value
+
+
+def table_param(params: Params, name: str) -> Params:
+    """Absent or null counts as empty."""
+    if (value := params.get(name)) is None:
+        return {}
+    if type(value) is not dict:
+        raise RpcError(INVALID_PARAMS, f"params.{name} must be an object")
+    return value
+
+
+_decode: Any = msgspec.json.Decoder(Message | list[Raw]).decode
+
+
+def decode(body: bytes) -> Message | list[Raw]:
+    """One message, or the members of a batch. Raises RpcError."""
+    # Counting is far quicker than decoding, and can only overestimate.
+    if len(body) > MAX_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MAX_VALUES:
+        message = f"The message is over the limit of {MAX_VALUES} commas and opening brackets"
+        raise malformed(INVALID_REQUEST, message)
+    try:
+        decoded: Message | list[Raw] = _decode(body)
+    except msgspec.ValidationError as error:
+        raise _invalid(body, str(error)[:200]) from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise _not_json(error) from None
+    except RecursionError:
+        raise _too_deep() from None
+    if isinstance(decoded, list):
+        if not 0 < len(decoded) <= MAX_BATCH:
+            raise malformed(INVALID_REQUEST, f"A batch holds from 1 to {MAX_BATCH} messages")
+    elif decoded.method is UNSET:
+        if not (decoded.result or decoded.error):
+            raise _invalid(body, "it has no method")
+        decoded.id = UNSET  # we send no requests, so a response needs no more than a 202
+    elif type(decoded.id) is str and len(decoded.id) > MAX_ID_CHARS:
+        raise malformed(INVALID_REQUEST, f"The id is over the limit of {MAX_ID_CHARS} characters")
+    return decoded
+
+
+def decode_params(raw: bytes) -> Params:
+    try:
+        params = msgspec.json.decode(raw or b"null", type=Params | None) or {}
+    except msgspec.ValidationError as error:
+        raise malformed(INVALID_REQUEST, f"params must be an object: {error}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise _not_json(error) from None
+    except RecursionError:
+        raise _too_deep() from None
+    if raw.count(b"{") + raw.count(b"[") >= MAX_DEPTH:
+        level: list[Any] = [params]
+        for _ in range(MAX_DEPTH - 1):
+            members = (value.values() if isinstance(value, dict) else value for value in level)
+            level = [item for items in members for item in items if isinstance(item, list | dict)]
+        if level:
+            raise _too_deep()
+    return params
+
+
+def _not_json(error: Exception) -> RpcError:
+    return malformed(PARSE_ERROR, f"The message is not UTF-8 JSON: {error}")
+
+
+def _too_deep() -> RpcError:
+    return malformed(INVALID_REQUEST, f"The message is nested over the limit of {MAX_DEPTH} levels")
+
+
+class _Identified(Struct):
+    id: RequestId
+
+
+def _invalid(body: bytes, problem: str) -> RpcError:
+    error = malformed(INVALID_REQUEST, f"The message is not a JSON-RPC 2.0 request: {problem}")
+    try:
+        msgspec.json.decode(body, type=Raw)  # a typed decoder stops at the first misfit
+        error.request_id = msgspec.json.decode(body, type=_Identified).id
+    except (msgspec.ValidationError, UnicodeDecodeError):
+        pass
+    except msgspec.DecodeError as cause:
+        return _not_json(cause)
+    except RecursionError:
+        return _too_deep()
+    return error
+
+
+T = TypeVar("T")
+
+
+def named(kind: str, by_name: Mapping[str, T], params: Params) -> T:
+    name = text_param(params, "name")
+    if (found := by_name.get(name)) is None:
+        listed = [spelling for spelling in by_name if "." not in spelling]
+        raise RpcError(
+            INVALID_PARAMS, f"There is no {kind} {quoted(name)}, {suggest(name, listed)}"
+        )
+    return found

@@ -1,0 +1,122 @@
+"""What the server says about itself. Each answer is encoded once for each version."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from ruview_actors.server.protocol.exchange import Method, Peer
+from ruview_actors.server.protocol.jsonrpc import INVALID_PARAMS, RpcError
+from ruview_actors.server.protocol.requests import Request
+from ruview_actors.server.protocol.schemas import input_schema, output_schema
+from ruview_actors.server.protocol.tasks import TASKS_EXTENSION
+from ruview_actors.server.protocol.versions import MODERN, SERVER_INFO, Version
+from ruview_actors.tools.catalogue import Catalogue, spellings
+from ruview_actors.tools.gate.declarations import Operation, Prompt, Resource, Tool
+
+INSTRUCTIONS = """\
+Live WiFi sensing of a home, from RuView: presence, breathing, heart rate, pose and falls.
+- Is someone there: ruview_presence_now. How is the whole home: ruview_home_status. Which sensors \
+(nodes) exist: ruview_node_list. What happened: ruview_events_list and ruview_history_summary.
+- To be told of a fall or another change, subscribe with ruview_primitives_subscribe and then call \
+ruview_subscription_next, or call ruview_events_list with wait_s. Notifications do not reach you.
+- Someone may act on what you say. `ok: false`, a null value or `unknown` means that you do not \
+know: never report it as an empty room or as all well. If `simulated` is true, say that the data \
+is not real. This is not a medical or emergency device.
+- The resident controls what you may know. POLICY_DENIED quotes the command that grants access: \
+pass it on to the owner, and do not run it yourself."""
+
+_CAPABILITIES = {"tools": {}, "resources": {"subscribe": True}, "prompts": {}, "completions": {}}
+_CACHE_HINTS = {"ttlMs": 300_000, "cacheScope": "private"}
+
+Entry = dict[str, Any]
+
+
+class Listings:
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+
+    def methods(self) -> dict[str, Method]:
+        catalogue = self._catalogue
+        templates = tuple(r for r in catalogue.resources if "{" in r.name)
+        plain = tuple(r for r in catalogue.resources if r not in templates)
+        return {
+            "tools/list": _listing("tools", catalogue.tools, _tool),
+            "prompts/list": _listing("prompts", catalogue.prompts, _prompt),
+            "resources/list": _listing("resources", plain, _resource),
+            "resources/templates/list": _listing("resourceTemplates", templates, _resource),
+        }
+
+    def initialize(self, request: Request, peer: Peer) -> bytes:
+        """The transport has negotiated `peer.version`, since it opens the session."""
+        return msgspec.json.encode(
+            {
+                "protocolVersion": peer.version.name,
+                "capabilities": _CAPABILITIES | {"logging": {}},
+                "serverInfo": SERVER_INFO,
+                "instructions": INSTRUCTIONS,
+            }
+        )
+
+    def discover(self, request: Request, peer: Peer) -> bytes:
+        return msgspec.json.encode(
+            {
+                "supportedVersions": [MODERN.name],
+                "capabilities": _CAPABILITIES | {"extensions": {TASKS_EXTENSION: {}}},
+                "instructions": INSTRUCTIONS,
+                **_CACHE_HINTS,
+            }
+        )
+
+
+def _listing(
+    key: str, operations: tuple[Operation, ...], describe: Callable[[Any, Version], Entry]
+) -> Method:
+    @cache
+    def encoded(version: Version) -> bytes:
+        entries = [
+            describe(operation, version)
+            | {"description": operation.description}
+            | ({"title": operation.title} if version.structured else {})
+            for operation in operations
+        ]
+        return msgspec.json.encode({key: entries, **(_CACHE_HINTS if version.modern else {})})
+
+    def method(request: Request, peer: Peer) -> bytes:
+        if request.params.get("cursor"):
+            raise RpcError(INVALID_PARAMS, "Unknown cursor: this list has only one page")
+        return encoded(peer.version)
+
+    return method
+
+
+def _tool(tool: Tool, version: Version) -> Entry:
+    hints: Entry = {"readOnlyHint": tool.read_only, "openWorldHint": False}
+    if not tool.read_only:
+        hints |= {"destructiveHint": False, "idempotentHint": tool.idempotent}
+    entry = {"name": spellings(tool)[0], "inputSchema": input_schema(tool), "annotations": hints}
+    if version.structured:
+        entry["outputSchema"] = output_schema(tool)
+    return entry
+
+
+def _prompt(prompt: Prompt, version: Version) -> Entry:
+    schema = input_schema(prompt)
+    arguments = [
+        {
+            "name": name,
+            "description": field.get("description", ""),
+            "required": name in schema.get("required", ()),
+        }
+        for name, field in schema["properties"].items()
+    ]
+    return {"name": spellings(prompt)[0], "arguments": arguments}
+
+
+def _resource(resource: Resource, version: Version) -> Entry:
+    return {
+        "uriTemplate" if "{" in resource.name else "uri": resource.uri,
+        "name": resource.uri.removeprefix("ruview://"),
+        "mimeType": resource.mime_type,
+    }

@@ -1,0 +1,76 @@
+"""tools/call: at once, as a long poll with progress, or as a task."""
+
+from functools import partial
+from itertools import count
+
+import trio
+
+from ruview_actors.model.errors import Refusal, ungrouped
+from ruview_actors.server.protocol.content import tool_error, tool_result
+from ruview_actors.server.protocol.exchange import Exchange, Peer, Work
+from ruview_actors.server.protocol.jsonrpc import Params, named, table_param
+from ruview_actors.server.protocol.requests import Request
+from ruview_actors.server.protocol.tasks import Tasks, declares_tasks
+from ruview_actors.sessions.outlet import notification
+from ruview_actors.tools.catalogue import Catalogue, spellings
+from ruview_actors.tools.gate.gate import Gate, LongPoll, Pending, Question
+
+PROGRESS_INTERVAL_S = 5
+SHORTEST_TASK_S = 5  # a caller who asks to wait less wants its answer by then
+
+
+class ToolCalls:
+    def __init__(self, gate: Gate, catalogue: Catalogue, tasks: Tasks) -> None:
+        self._gate = gate
+        self._tasks = tasks
+        self._tools = {name: tool for tool in catalogue.tools for name in spellings(tool)}
+
+    def call(self, request: Request, peer: Peer) -> bytes | Work:
+        question = request.question = request.question or self._question(request.params)
+        try:
+            outcome = self._gate.answer(question, peer.who, peer.session)
+        except Refusal as refusal:
+            return tool_error(refusal, peer.version)
+        if isinstance(outcome, bytes):
+            return tool_result(outcome, peer.version)
+        as_task = peer.version.modern and declares_tasks(request.params)
+        token = table_param(request.params, "_meta").get("progressToken")
+        return partial(self._finish, outcome, as_task, token if type(token) in (int, str) else None)
+
+    def _question(self, params: Params) -> Question:
+        tool = named("tool", self._tools, params)
+        return self._gate.question(tool, table_param(params, "arguments"))
+
+    async def _finish(
+        self, pending: Pending, as_task: bool, progress_token: object, exchange: Exchange
+    ) -> bytes:
+        version = exchange.peer.version
+        try:
+            if isinstance(outcome := await pending(), bytes):
+                return tool_result(outcome, version)
+            if as_task and outcome.seconds >= SHORTEST_TASK_S:
+                return await self._tasks.start(outcome, exchange.peer)
+            with exchange.waiting():
+                return tool_result(await _poll(outcome, progress_token, exchange), version)
+        except Refusal as refusal:
+            return tool_error(refusal, version)
+
+
+async def _poll(poll: LongPoll, progress_token: object, exchange: Exchange) -> bytes:
+    if progress_token is None:
+        return await poll.finish(poll.seconds)
+
+    async def report_progress() -> None:
+        for waited in count(PROGRESS_INTERVAL_S, PROGRESS_INTERVAL_S):
+            if waited >= poll.seconds:
+                return
+            await trio.sleep(PROGRESS_INTERVAL_S)
+            progress = {"progressToken": progress_token, "progress": waited, "total": poll.seconds}
+            exchange.notify(notification("notifications/progress", progress))
+
+    with ungrouped():
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(report_progress)
+            result = await poll.finish(poll.seconds)
+            nursery.cancel_scope.cancel()
+    return result

@@ -1,0 +1,127 @@
+"""The right to follow a feed for a while. It lasts no longer than the grants behind it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from enum import StrEnum
+
+import attrs
+import trio
+
+from ruview_actors.access.audit import Audit
+from ruview_actors.access.authority import Authority, Denial, Needs
+from ruview_actors.access.policy import Policy
+from ruview_actors.access.rules import Identity
+from ruview_actors.model.times import now_ms
+from ruview_actors.sessions.fan_out import FanOut, Feed, Notification
+from ruview_actors.sessions.outlet import Level, Outlet, log_message
+
+
+class Ending(StrEnum):
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+    REVOKED = "revoked"
+    SESSION_ENDED = "session_ended"
+
+
+@attrs.frozen
+class Terms:
+    """Who follows what."""
+
+    who: Identity
+    name: str  # for the audit trail
+    feed: Feed
+    needs: Needs
+    node_id: str | None  # None: every granted node
+
+
+@attrs.frozen
+class SubscriptionAccess:
+    policy: Policy
+    authority: Authority
+    audit: Audit
+    fan_out: FanOut
+
+    def deny(self, terms: Terms, node_id: str | None) -> Denial | None:
+        if terms.feed.server_wide and node_id is not None:
+            return self.authority.deny_server(terms.who, terms.needs, node_id)
+        return self.authority.deny(terms.who, terms.needs, node_id)
+
+    def cap_s(self, terms: Terms) -> float:
+        return self.authority.subscription_cap(terms.who.agent, terms.needs, terms.node_id)
+
+
+class Follower(ABC):
+    def __init__(self, access: SubscriptionAccess, terms: Terms, duration_s: float) -> None:
+        self.terms = terms
+        self.viewpoint: Hashable = terms.who, terms.needs
+        self.ending: Ending | None = None
+        self.started_at = now_ms()
+        self._access = access
+        self._began = trio.current_time()
+        self._life = trio.CancelScope(deadline=self._began + min(duration_s, access.cap_s(terms)))
+        self._suspended = False
+
+    @property
+    def expires_at(self) -> int:
+        return self.started_at + round((self._life.deadline - self._began) * 1000)
+
+    @abstractmethod
+    def deliver(self, event: Notification) -> None: ...
+
+    @abstractmethod
+    def on_suspension(self, suspended: bool) -> None:
+        """Deliveries have stopped, or start again after missing whatever happened meanwhile."""
+
+    async def serve(self) -> None:
+        """Runs, and is cancelled, with the lease."""
+        await trio.sleep_forever()
+
+    def denial(self) -> Denial | None:
+        return self._access.deny(self.terms, self.terms.node_id)
+
+    def allows(self, node_id: str | None) -> bool:
+        """Decide on and audit one delivery."""
+        terms = self.terms
+        denial = self._access.deny(terms, node_id)
+        reason = denial.reason if denial else "delivered"
+        self._access.audit.record(terms.who.agent, terms.name, node_id, not denial, reason)
+        if denial or self._suspended:
+            self._review()  # a grant can lapse, or the audit trail fail, with no policy edit
+        return denial is None
+
+    def end(self, ending: Ending = Ending.CANCELLED) -> None:
+        self.ending = self.ending or ending
+        self._life.cancel()
+
+    def announce_ending(self, outlet: Outlet | None, source: str) -> None:
+        """A client that did not end it itself would otherwise take the silence for calm."""
+        if outlet and self.ending is not Ending.CANCELLED:
+            ended = {"type": "ended", "reason": self.ending}
+            outlet.push(log_message(Level.notice, source, ended), lambda: True)
+
+    async def follow(self, task_status: trio.TaskStatus[None]) -> None:
+        """Receive deliveries until `ending` is set."""
+        access, terms = self._access, self.terms
+        try:
+            with (
+                self._life,
+                access.fan_out.subscribed(terms.feed, terms.node_id, self),
+                access.policy.listening(self._review),
+            ):
+                task_status.started()
+                self._review()
+                await self.serve()
+        finally:
+            self.end(Ending.EXPIRED if self._life.cancel_called else Ending.SESSION_ENDED)
+
+    def _review(self) -> None:
+        denial = self.denial()
+        if denial and not denial.temporary:
+            self.end(Ending.REVOKED)
+            return
+        if denial is None:
+            cap_ends = trio.current_time() + self._access.cap_s(self.terms)
+            self._life.deadline = min(self._life.deadline, cap_ends)
+        if self._suspended != bool(denial):
+            self._suspended = bool(denial)
+            self.on_suspension(self._suspended)

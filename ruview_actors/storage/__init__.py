@@ -1,0 +1,1 @@
+"""The one way to keep data in SQL: versioned files, used off the loop."""

@@ -1,0 +1,178 @@
+"""Runs an operation: rate limit, validation, policy, audit, handler, redaction, size limit."""
+
+import math
+from collections.abc import Awaitable, Callable
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+import attrs
+import trio
+
+from ruview_actors.access.authority import Denial
+from ruview_actors.access.redaction import encode_redacted
+from ruview_actors.access.rules import Identity
+from ruview_actors.model.errors import Code, Refusal
+from ruview_actors.model.readings import Node
+from ruview_actors.model.structuring import Invalid, structure
+from ruview_actors.sessions.session import Session
+from ruview_actors.tools.gate.call import Call
+from ruview_actors.tools.gate.declarations import Operation, Reach, Waiting
+from ruview_actors.tools.gate.results import MAX_RESULT_BYTES, Fleet, fitting
+from ruview_actors.tools.gate.services import Services
+from ruview_actors.tools.gate.usage import RateLimit
+from supervisors import CallError
+
+_RATE_LIMITED = Denial("rate limit", "")
+
+
+@attrs.frozen
+class LongPoll:
+    """A call that has nothing to say yet."""
+
+    seconds: float  # how long the caller asked to wait
+    # Waits up to this many seconds. It can be repeated, and passes the gate each time.
+    finish: Callable[[float], Awaitable[bytes]]
+
+
+Pending = Callable[[], Awaitable[bytes | LongPoll]]
+
+
+@attrs.frozen
+class Question:
+    """An operation with its arguments checked. Anyone may ask it, any number of times."""
+
+    operation: Operation
+    arguments: Any
+    node_id: str | None  # the id that the `node_id` argument means
+    problem: str | None = None  # with the arguments
+
+
+class Gate:
+    def __init__(self, services: Services) -> None:
+        self.services = services
+        self._rate_limit = RateLimit(services.settings.config.limits.rate)
+        self._clock = trio.lowlevel.current_clock().current_time
+
+    def question(self, operation: Operation, raw_arguments: object) -> Question:
+        try:
+            arguments: Any = structure(raw_arguments, operation.arguments)
+        except Invalid as error:
+            return Question(operation, None, None, f"Bad arguments: {error}")
+        spelled = getattr(arguments, "node_id", None)
+        node_id = None if spelled is None else self.services.settings.layout.node_id(spelled)
+        return Question(operation, arguments, node_id)
+
+    def run(
+        self, operation: Operation, who: Identity, session: Session | None, raw_arguments: object
+    ) -> bytes | Pending:
+        return self.answer(self.question(operation, raw_arguments), who, session)
+
+    def answer(self, question: Question, who: Identity, session: Session | None) -> bytes | Pending:
+        """The result as JSON or, if the handler must wait, what to await. Raises Refusal."""
+        began, operation, arguments = perf_counter(), question.operation, question.arguments
+        try:
+            call = self.receive(question, who, session)
+            if operation.is_async:
+                return partial(self._run_async, call, arguments, began)
+            if not operation.per_node:
+                self._admit(call)
+                result = operation.handler(call, arguments)
+            elif call.node_id is not None:
+                result = operation.handler(call, call.admitted_node(call.node_id), arguments)
+            else:
+                result = _answer_for_each(call, arguments)
+            encoded = _encode(result)
+        except Refusal as refusal:
+            self.services.usage.observe(operation.name, refusal.code, began)
+            raise
+        self.services.usage.observe(operation.name, "ok", began)
+        return encoded
+
+    def read(self, question: Question, who: Identity, session: Session | None) -> bytes:
+        """As `answer`, for a resource or a prompt."""
+        if not isinstance(encoded := self.answer(question, who, session), bytes):
+            raise TypeError(f"{question.operation.name} is no tool, so its handler cannot wait")
+        return encoded
+
+    def granted_node_ids(self, operation: Operation, who: Identity) -> list[str]:
+        """The nodes of which `who` could ask, for completion."""
+        call = self.receive(Question(operation, None, None), who, None)
+        call.record(None, call.denial(None), granted="granted: completion")
+        return [node.node_id for node in call.nodes()]
+
+    def receive(self, question: Question, who: Identity, session: Session | None) -> Call:
+        """Count the call against the rate limit, and refuse bad arguments."""
+        now = self._clock()
+        call = Call(self.services, question.operation, who, session, now, question.node_id)
+        if delay := self._rate_limit.delay(who.agent, now):
+            call.record(None, _RATE_LIMITED)
+            wait_ms = math.ceil(delay * 1000)
+            limit = self._rate_limit.calls_per_s
+            message = f"Over the limit of {limit:g} calls a second. Retry in {wait_ms} ms."
+            raise Refusal(Code.LIMIT_EXCEEDED, message, retry_after_ms=wait_ms)
+        if question.problem:
+            raise Refusal(Code.INVALID_PARAMS, question.problem)
+        return call
+
+    def _admit(self, call: Call) -> None:
+        node_id = None if call.operation.reach is Reach.CALLER else call.node_id
+        denial = call.denial(node_id)
+        # The policy tools still say why everything is denied.
+        if denial and denial.temporary and call.operation.reach is Reach.CALLER:
+            denial = None
+        call.enforce(node_id, denial)
+
+    async def _run_async(self, call: Call, arguments: Any, began: float) -> bytes | LongPoll:
+        try:
+            result = await self._handle(call, arguments)
+        except Refusal as refusal:
+            self.services.usage.observe(call.operation.name, refusal.code, began)
+            raise
+        self.services.usage.observe(call.operation.name, "ok", began)
+        if isinstance(result, Waiting):
+            return LongPoll(result.seconds, partial(self._finish, call, result))
+        return _encode(result)
+
+    async def _finish(self, call: Call, result: Any, seconds: float) -> bytes:
+        deadline = trio.current_time() + seconds
+        while True:
+            with trio.move_on_at(deadline):
+                await result.until()
+            result = await self._handle(call, result.arguments)
+            if not isinstance(result, Waiting):
+                return _encode(result)
+            if trio.current_time() >= deadline:
+                return _encode(result.result)
+
+    async def _handle(self, call: Call, arguments: Any) -> Any:
+        call.now = self._clock()
+        self._admit(call)
+        try:
+            return await call.operation.handler(call, arguments)
+        except CallError as error:
+            message = f"The part that answers this is restarting or busy ({error}). Try again."
+            raise Refusal(Code.STORAGE_UNAVAILABLE, message, retry_after_ms=1000) from None
+
+
+def _answer_for_each(call: Call, arguments: Any) -> object:
+    if denial := call.denial(None):
+        call.enforce(None, denial)
+    nodes, handler = call.targets(), call.operation.handler
+
+    def answer(node: Node) -> object:
+        call.record(node.node_id, None)
+        return handler(call, node, arguments)
+
+    if len(nodes) == 1:
+        return answer(nodes[0])
+    answers = fitting(map(answer, nodes))
+    return Fleet(answers, omitted=len(nodes) - len(answers))
+
+
+def _encode(result: object) -> bytes:
+    encoded = encode_redacted(result)
+    if len(encoded) > MAX_RESULT_BYTES:
+        message = "The result would be over 40 KB. Ask for less, such as one node."
+        raise Refusal(Code.LIMIT_EXCEEDED, message)
+    return encoded
