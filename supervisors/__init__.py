@@ -14,11 +14,12 @@ from ._errors import (
 from ._events import Event, Monitor
 from ._ref import MailboxStatistics, Overflow, Ref
 from ._reply import Reply
-from ._restarts import Restart
+from ._restarts import Backoff, Restart
 from ._supervisor import Strategy, Supervisor
 from ._tree import Snapshot, Tree, open_tree
 
 __all__ = [
+    "Backoff",
     "CallError",
     "CallTimeout",
     "CalleeDied",

@@ -33,6 +33,14 @@ class Context(Generic[M]):
         """Iterate over lists of everything queued, at one checkpoint a list."""
         return _Batches(self._run.mailbox)
 
+    async def receive_batch(self, deadline: float) -> list[M] | None:
+        """Everything queued, or an empty list at `deadline`. None once it is time to stop."""
+        with trio.move_on_at(deadline):
+            return await anext(self.batches(), None)
+        mailbox = self._run.mailbox
+        # A deadline that is always past must starve neither the messages nor the stop.
+        return [] if mailbox is None else mailbox.take_all() or ([] if mailbox.is_open else None)
+
     def __aiter__(self) -> Self:
         return self
 
@@ -69,7 +77,8 @@ class Child(Spec):
     With a `ref`, stopping closes the mailbox, waits `shutdown_timeout` and then cancels. Without
     one it cancels at once. Either way the supervisor waits for the exit.
 
-    A `significant` child stops its supervisor when it returns, or ends for good in a crash.
+    A `significant` child stops its supervisor when it returns, and crashes it when it ends for
+    good in a crash.
     """
 
     __slots__ = ("run",)

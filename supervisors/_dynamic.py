@@ -2,21 +2,21 @@
 
 import trio
 
-from ._child import Child
 from ._errors import NotRunning, TooManyChildren
 from ._events import Event
-from ._restarts import Intensity, Restart, check_intensity
+from ._restarts import Backoff, Intensity, Restart, check_intensity
 from ._run import Run, Spec, Supervision
 
 
 class DynamicSupervisor(Spec):
-    """Starts workers on demand, restarts them one for one, and stops them all at once.
+    """Starts children on demand, restarts them one for one, and stops them all at once.
 
     The object outlives its own restarts; its children do not. With `isolate`, intensity is
-    counted per child, and one that exceeds it is dropped while its siblings carry on.
+    counted per child, and one that exceeds it is dropped while its siblings carry on. During a
+    `backoff`, the child's ref already takes messages for its next run.
     """
 
-    __slots__ = ("_current", "isolate", "max_children", "max_restarts", "period")
+    __slots__ = ("_current", "backoff", "isolate", "max_children", "max_restarts", "period")
 
     kind = "dynamic_supervisor"
 
@@ -27,6 +27,7 @@ class DynamicSupervisor(Spec):
         max_children: int,
         max_restarts: int = 3,
         period: float = 5.0,
+        backoff: Backoff | None = None,
         isolate: bool = False,
     ) -> None:
         check_intensity(name, max_restarts, period)
@@ -36,6 +37,7 @@ class DynamicSupervisor(Spec):
         self.max_children = max_children
         self.max_restarts = max_restarts
         self.period = period
+        self.backoff = backoff
         self.isolate = isolate
         self._current: _DynamicSupervision | None = None
 
@@ -49,14 +51,14 @@ class DynamicSupervisor(Spec):
     def __len__(self) -> int:
         return 0 if self._current is None else len(self._current.children)
 
-    def start_child_nowait(self, child: Child) -> None:
+    def start_child_nowait(self, child: Spec) -> None:
         """Launch `child`; its ref takes messages at once. A failed start counts as a crash.
 
         Raises `NotRunning`, `TooManyChildren`, or `ValueError` if the name is taken.
         """
         self._launch(child)
 
-    async def start_child(self, child: Child) -> None:
+    async def start_child(self, child: Spec) -> None:
         """Launch `child` and return once it has started. If cancelled, the child is stopped.
 
         Raises as `start_child_nowait` does, or `SupervisorFailed` if the child fails to start,
@@ -88,7 +90,7 @@ class DynamicSupervisor(Spec):
         else:
             await trio.lowlevel.checkpoint()
 
-    def _launch(self, child: Child) -> tuple["_DynamicSupervision", Run]:
+    def _launch(self, child: Spec) -> tuple["_DynamicSupervision", Run]:
         if self._current is None or not self._current.accepting:
             raise NotRunning(f"{self.name} is not running")
         if child.significant:
@@ -117,7 +119,7 @@ class DynamicSupervisor(Spec):
 
 class _DynamicSupervision(Supervision):
     def __init__(self, spec: DynamicSupervisor, run: Run, nursery: trio.Nursery) -> None:
-        super().__init__(run, nursery)
+        super().__init__(run, nursery, spec.backoff, spec.period)
         self.leaving: dict[str, Run] = {}
         self._spec = spec
         self._shared_intensity = Intensity(spec.max_restarts, spec.period)
@@ -149,7 +151,7 @@ class _DynamicSupervision(Supervision):
             fresh = Intensity(spec.max_restarts, spec.period)
             intensity = self._own_intensities.setdefault(child.spec.name, fresh)
         if intensity.allows_restart(trio.current_time()):
-            self.launch(child.spec)
+            self.launch(child.spec, self.delay_after(child))
             return
         self._forget(child)
         if spec.isolate:

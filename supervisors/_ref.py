@@ -1,5 +1,6 @@
 """The name by which others reach an actor."""
 
+import contextlib
 import enum
 from collections.abc import Callable
 from typing import Generic, TypeVar
@@ -33,7 +34,7 @@ class MailboxStatistics:
 class Ref(Generic[M]):
     """A stable name for the mailbox of an actor's current run."""
 
-    __slots__ = ("_capacity", "_dropped", "_mailbox", "_overflow")
+    __slots__ = ("_capacity", "_dropped", "_launched", "_mailbox", "_overflow")
 
     def __init__(self, *, capacity: int = 64, overflow: Overflow = Overflow.REFUSE) -> None:
         if capacity < 1:
@@ -42,11 +43,29 @@ class Ref(Generic[M]):
         self._overflow = overflow
         self._dropped = 0
         self._mailbox: Mailbox[M] | None = None
+        self._launched: trio.Event | None = None  # most refs are never waited for
 
     @property
     def running(self) -> bool:
         """True from the launch of a run until it ends or is asked to stop."""
         return self._mailbox is not None and self._mailbox.is_open
+
+    async def wait_running(self) -> None:
+        """Return once a run takes messages, as after a restart."""
+        await trio.lowlevel.checkpoint()
+        while not self.running:
+            self._launched = self._launched or trio.Event()
+            await self._launched.wait()
+
+    async def deliver(self, message: M, *, timeout: float = 5.0) -> None:
+        """As `send`, but wait up to `timeout` for a restart. No checkpoint if there is room."""
+        while not self.offer(message):
+            with contextlib.suppress(NotRunning):
+                return await self.send(message)
+            with trio.move_on_after(timeout) as patience:
+                await self.wait_running()
+            if patience.cancelled_caught:
+                raise NotRunning(f"the actor did not come back within {timeout:g} s")
 
     def offer(self, message: M) -> bool:
         """Queue `message` if there is room. Unlike `send_nowait`, it drops and counts nothing."""
@@ -118,4 +137,7 @@ class Ref(Generic[M]):
         if self._mailbox is not None and self._mailbox.is_open:
             raise ValueError(f"{path}: its ref already belongs to {self._mailbox.path}")
         self._mailbox = Mailbox(path, self._capacity, monitor)
+        if self._launched is not None:
+            self._launched.set()
+            self._launched = None
         return self._mailbox

@@ -1,6 +1,9 @@
-"""Whether to restart: synchronous rules that are handed the time."""
+"""Whether and when to restart: synchronous rules that are handed the time."""
 
 import enum
+import random
+
+import attrs
 
 
 class Restart(enum.Enum):
@@ -12,6 +15,18 @@ class Restart(enum.Enum):
 
     def applies(self, *, crashed: bool) -> bool:
         return self is Restart.PERMANENT or (self is Restart.TRANSIENT and crashed)
+
+
+@attrs.frozen
+class Backoff:
+    """A delay that doubles with each failure in a row, from `first_s` up to `max_s`."""
+
+    first_s: float = attrs.field(validator=attrs.validators.gt(0))
+    max_s: float = attrs.field(validator=attrs.validators.gt(0))
+
+    def delay(self, failures: int) -> float:
+        """Counted from 0. Up to half is taken off, so that what fell together rises apart."""
+        return min(self.first_s * 2.0 ** min(failures, 64), self.max_s) * random.uniform(0.5, 1)
 
 
 class Intensity:

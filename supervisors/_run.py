@@ -19,7 +19,7 @@ from ._errors import SupervisorFailed, supervisor_failure, unwrap
 from ._events import Event, Monitor
 from ._mailbox import Mailbox
 from ._ref import Ref
-from ._restarts import Intensity, Restart
+from ._restarts import Backoff, Intensity, Restart
 
 Kind = Literal["worker", "supervisor", "dynamic_supervisor"]
 
@@ -74,8 +74,12 @@ class Parent(abc.ABC):
 class Supervision(Parent):
     """What one life of a static and of a dynamic supervisor have in common."""
 
-    def __init__(self, run: "Run", nursery: trio.Nursery) -> None:
+    def __init__(
+        self, run: "Run", nursery: trio.Nursery, backoff: Backoff | None, period: float
+    ) -> None:
         super().__init__(nursery, run.parent.on_event)
+        self._backoff = backoff
+        self._period = period
         self.run = run
         self.children: dict[str, Run] = {}
         run.children = self.children
@@ -83,11 +87,19 @@ class Supervision(Parent):
     def path_of(self, name: str) -> str:
         return name if self.run.path == ROOT_PATH else f"{self.run.path}/{name}"
 
-    def launch(self, spec: Spec) -> "Run":
+    def launch(self, spec: Spec, delay: float = 0) -> "Run":
         previous = self.children.get(spec.name)
-        restarts = 0 if previous is None else previous.restarts + 1
-        child = self.children[spec.name] = Run(spec, self, restarts)
+        child = self.children[spec.name] = Run(spec, self, delay)
+        if previous is not None:
+            child.restarts, child.failures = previous.restarts + 1, previous.failures
         return child
+
+    def delay_after(self, child: "Run") -> float:
+        """Count the end of `child` as a failure. A run that lasted a period ends the streak."""
+        if trio.current_time() - child.begins_at >= self._period:
+            child.failures = 0
+        child.failures += 1
+        return self._backoff.delay(child.failures - 1) if self._backoff else 0
 
     def give_up(self, child: "Run", intensity: Intensity) -> None:
         failure = child.restart_failure(self.run.spec.name, intensity)
@@ -102,9 +114,11 @@ class Run:
         "_ready",
         "_scope",
         "_stop_deadline",
+        "begins_at",
         "children",
         "ended",
         "error",
+        "failures",
         "mailbox",
         "monitor",
         "parent",
@@ -115,10 +129,11 @@ class Run:
         "stop_requested",
     )
 
-    def __init__(self, spec: Spec, parent: Parent, restarts: int = 0) -> None:
+    def __init__(self, spec: Spec, parent: Parent, delay: float = 0) -> None:
         self.spec = spec
         self.parent = parent
-        self.restarts = restarts
+        self.restarts = self.failures = 0
+        self.begins_at = trio.current_time() + delay
         self.path = parent.path_of(spec.name)
         self.children = _NO_CHILDREN
         self.started = self.stop_requested = self.ended = False
@@ -171,7 +186,7 @@ class Run:
         if self.ended or self.stop_requested:
             return
         self.stop_requested = True
-        if self.mailbox is None:
+        if self.mailbox is None or trio.current_time() < self.begins_at:
             self._scope.cancel()
         else:
             self.mailbox.close()
@@ -203,10 +218,12 @@ class Run:
     async def _main(self) -> None:
         if self.mailbox is not None:
             self.mailbox.owner = trio.lowlevel.current_task()
-        start_deadline = trio.current_time() + self.spec.start_timeout
+        start_deadline = max(trio.current_time(), self.begins_at) + self.spec.start_timeout
         self._scope.deadline = min(start_deadline, self._stop_deadline)
         try:
             with self._scope:
+                if trio.current_time() < self.begins_at:
+                    await trio.sleep_until(self.begins_at)
                 await self.spec._live(self)
         except BaseException as raised:
             error = unwrap(raised)
@@ -238,7 +255,7 @@ class Run:
     def _exit_event(self) -> Event:
         if self.error is not None:
             return Event("crashed", self.path, self.error)
-        if self.mailbox is not None and self._scope.cancelled_caught:
+        if self.mailbox is not None and self.started and self._scope.cancelled_caught:
             overrun = TimeoutError(f"did not stop within {self.spec.shutdown_timeout:g} s")
             return Event("exited", self.path, overrun)
         return Event("exited", self.path)

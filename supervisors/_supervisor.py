@@ -1,13 +1,15 @@
 """A fixed list of children: started in order, restarted by a strategy, stopped in reverse."""
 
 import enum
+import math
 from collections.abc import Sequence
 
 import trio
 
 from ._child import Child
 from ._dynamic import DynamicSupervisor
-from ._restarts import Intensity, Restart, check_intensity
+from ._errors import supervisor_failure
+from ._restarts import Backoff, Intensity, Restart, check_intensity
 from ._run import ROOT_PATH, Run, Spec, Supervision
 
 
@@ -20,9 +22,12 @@ class Strategy(enum.Enum):
 
 
 class Supervisor(Spec):
-    """Keeps `children` running, and gives up past `max_restarts` in `period` seconds."""
+    """Keeps `children` running, and gives up past `max_restarts` in `period` seconds.
 
-    __slots__ = ("children", "max_restarts", "period", "strategy")
+    With a `backoff`, a restart waits. Meanwhile other children are restarted as usual.
+    """
+
+    __slots__ = ("backoff", "children", "max_restarts", "period", "strategy")
 
     kind = "supervisor"
 
@@ -34,6 +39,7 @@ class Supervisor(Spec):
         strategy: Strategy = Strategy.ONE_FOR_ONE,
         max_restarts: int = 3,
         period: float = 5.0,
+        backoff: Backoff | None = None,
         restart: Restart = Restart.PERMANENT,
         significant: bool = False,
     ) -> None:
@@ -49,6 +55,7 @@ class Supervisor(Spec):
         self.strategy = strategy
         self.max_restarts = max_restarts
         self.period = period
+        self.backoff = backoff
 
     async def _live(self, run: Run) -> None:
         async with trio.open_nursery() as nursery:
@@ -61,14 +68,19 @@ class Supervisor(Spec):
 
 class _StaticSupervision(Supervision):
     def __init__(self, spec: Supervisor, run: Run, nursery: trio.Nursery) -> None:
-        super().__init__(run, nursery)
+        super().__init__(run, nursery, spec.backoff, spec.period)
         self._spec = spec
         self._exits = trio.lowlevel.ParkingLot()
         self._work_is_done = False
+        self._restart_at: dict[str, float] = {}
 
     def child_ended(self, child: Run) -> None:
         if child.spec.significant and not child.stop_requested:
             self._work_is_done |= child.error is None or not child.wants_restart
+            if child.error is not None and child.started and not child.wants_restart:
+                self.run.abort(supervisor_failure(f"{child.path} crashed", child.error))
+        if child.wants_restart:
+            self._restart_at[child.spec.name] = trio.current_time() + self.delay_after(child)
         self._exits.unpark()
 
     async def supervise(self) -> None:
@@ -80,9 +92,12 @@ class _StaticSupervision(Supervision):
         while not self._work_is_done:
             await trio.lowlevel.checkpoint_if_cancelled()
             # Earliest first, so children that fell together share one group restart.
-            child = next((run for run in self.children.values() if run.wants_restart), None)
+            ended = [run for run in self.children.values() if run.wants_restart]
+            dues = {run: self._restart_at[run.spec.name] for run in ended}
+            child = next((run for run in ended if dues[run] <= trio.current_time()), None)
             if child is None:
-                await self._exits.park()
+                with trio.move_on_at(min(dues.values(), default=math.inf)):
+                    await self._exits.park()
             elif intensity.allows_restart(trio.current_time()):
                 await self._restart(child.spec)
             else:

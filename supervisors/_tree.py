@@ -58,11 +58,11 @@ class Tree:
         run: Run | None = self._root
         rest = "" if path == ROOT_PATH else path
         while run is not None and rest:
-            if run.spec.kind == "dynamic_supervisor":
-                name, rest = rest, ""  # its children are leaves, whose names may hold anything
-            else:
-                name, _, rest = rest.partition("/")
-            run = run.children.get(name)
+            # The longest name that fits, since that of a dynamic child may hold a slash.
+            name = rest
+            while name and name not in run.children:
+                name = name.rpartition("/")[0]
+            run, rest = run.children.get(name), rest[len(name) + 1 :]
         if run is None or run.ended:
             raise NotRunning(f"nothing is running at {path!r}")
         return run

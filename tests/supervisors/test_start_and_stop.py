@@ -148,14 +148,17 @@ async def test_a_significant_child_that_returns_ends_the_tree(autojump_clock, st
         assert stage.log == ["+a", "+stdin", "-stdin", "-a"]
 
 
-@pytest.mark.parametrize(
-    ("restart", "log"), [(Restart.TRANSIENT, "-b +b"), (Restart.TEMPORARY, "-b -a")]
-)
-async def test_a_significant_crash_ends_the_tree_only_if_it_is_final(
-    autojump_clock, stage, restart, log
-):
-    async with stage.open(stage.actor("a"), stage.actor("b", significant=True, restart=restart)):
-        assert await stage.tell("b", "crash") == log
+async def test_a_significant_crash_that_is_restarted_ends_nothing(autojump_clock, stage):
+    async with stage.open(stage.actor("b", significant=True, restart=Restart.TRANSIENT)):
+        assert await stage.tell("b", "crash") == "-b +b"
+
+
+async def test_a_significant_crash_that_is_final_is_raised(autojump_clock, stage):
+    last = stage.actor("b", significant=True, restart=Restart.TEMPORARY)
+    with pytest.raises(SupervisorFailed, match="b crashed: Boom"):
+        async with stage.open(stage.actor("a"), last):
+            await stage.tell("b", "crash")
+    assert stage.log == ["+a", "+b", "-b", "-a"]
 
 
 async def test_no_task_outlives_the_tree(autojump_clock, stage):
