@@ -15,20 +15,21 @@ from ruview_actors.access.document import agent_name
 from ruview_actors.access.policy import Policy
 from ruview_actors.access.rules import LOCAL, Identity
 from ruview_actors.access.trail import OWNER
-from ruview_actors.history.service import Recorder
+from ruview_actors.alerts.actor import Alerts
+from ruview_actors.alerts.routes import RouteTable, routes_of
+from ruview_actors.history.backlog import Backlog
+from ruview_actors.history.service import History
+from ruview_actors.household.actor import Household
 from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.model.text import quoted
 from ruview_actors.sensing.cache import Cache
-from ruview_actors.sensing.tree import sensing_tree
+from ruview_actors.sensing.tree import RESTART_BACKOFF, sensing_tree
 from ruview_actors.sessions.fan_out import FanOut
-from ruview_actors.sessions.follower import SubscriptionAccess
-from ruview_actors.sessions.quota import Handles, Quota
 from ruview_actors.sessions.registry import Sessions
+from ruview_actors.sessions.subscription import Subscriptions
 from ruview_actors.settings.resolved import Settings, load_settings
 from ruview_actors.tools.catalogue import load_catalogue, spellings
 from ruview_actors.tools.gate.gate import Gate, LongPoll
-from ruview_actors.tools.gate.services import Services
-from ruview_actors.tools.gate.usage import Usage
 from ruview_actors.vectors.service import Vectors
 from supervisors import Child, DynamicSupervisor, Event, Supervisor, Tree, open_tree
 
@@ -36,8 +37,6 @@ logger = logging.getLogger(__name__)
 
 MAX_RESTARTS = 10
 RESTART_PERIOD_S = 5.0
-MAX_CALLBACKS = 32
-MAX_CALLBACKS_PER_AGENT = 8
 
 
 class Bridge:
@@ -47,34 +46,27 @@ class Bridge:
 
     def __init__(self, settings: Settings, *, exposed: bool) -> None:
         limits = settings.config.limits
-        cache, audit = Cache(), Audit(settings)
-        policy = Policy(
+        routes, backlog = RouteTable(routes_of(settings)), Backlog()
+        self.settings = settings
+        self.audit = Audit(settings)
+        self.policy = Policy(
             settings,
             exposed=exposed,
-            on_load=lambda outcome: audit.record(OWNER, "policy.load", None, True, outcome),
+            on_load=lambda outcome: self.audit.record(OWNER, "policy.load", None, True, outcome),
         )
-        authority = Authority(policy, audit, cache)
-        subscriptions = Quota(
-            "subscriptions", total=limits.subscriptions, per_agent=limits.subscriptions_per_agent
-        )
-        self.services = Services(
-            settings=settings,
-            cache=cache,
-            policy=policy,
-            audit=audit,
-            authority=authority,
-            sessions=Sessions(limits, policy),
-            access=SubscriptionAccess(policy, authority, audit, FanOut(cache, demo=settings.demo)),
-            subscriptions=Handles("sub", subscriptions),
-            callbacks=Quota("callbacks", total=MAX_CALLBACKS, per_agent=MAX_CALLBACKS_PER_AGENT),
-            vectors=Vectors(settings, cache, policy),
-            recorder=Recorder(settings, cache, policy),
-            usage=Usage(),
-            supervision=lambda: self.tree.snapshot(),
-        )
+        self.cache = Cache()
+        self.household = Household(settings, self.cache, self.policy, backlog.add)
+        self.history = History(settings, self.household, backlog, routes)
+        self.alerts = Alerts(routes, self.history.writer, self.policy)
+        self.vectors = Vectors(settings, self.cache, self.policy)
+        self.sessions = Sessions(limits, self.policy)
+        authority = Authority(self.policy, self.audit, self.cache.peers_of)
+        fan_out = FanOut(self.cache, self.household, demo=settings.demo)
+        self.subscriptions = Subscriptions(limits, authority, fan_out, self.sessions)
+        parts = (self.history, self.alerts, self.vectors, self.subscriptions, self)
+        self.gate = Gate(settings, self.cache, self.household, authority, parts)
         self.started = trio.Event()  # from then on, `tree` is set
         self.catalogue = load_catalogue(settings.tools)
-        self.gate = Gate(self.services)
         self._tools = {
             name: tool for tool in self.catalogue.tools for name in (tool.name, *spellings(tool))
         }
@@ -86,7 +78,7 @@ class Bridge:
         if tool not in self._tools:
             raise Refusal(Code.INVALID_PARAMS, f"There is no tool {quoted(tool)}.")
         who = Identity(agent_name(agent), LOCAL)
-        self.services.sessions.touch_agent(who)
+        self.sessions.touch_agent(who)
         outcome = self.gate.run(self._tools[tool], who, None, dict(arguments or {}))
         result = outcome if isinstance(outcome, bytes) else await outcome()
         if isinstance(result, LongPoll):
@@ -95,23 +87,30 @@ class Bridge:
 
     def _root(self, transport: Child | None) -> Supervisor:
         """Stopped in reverse, so each part outlives those that write to it."""
-        services = self.services
         children: list[Child | Supervisor | DynamicSupervisor] = [
-            services.audit.child(),
-            services.policy.child(),
-            services.cache.child(),
-            services.recorder.child(),
-            services.vectors.child(),
-            sensing_tree(services.settings, services.cache),
-            services.sessions.child(),
+            self.audit.child(),
+            self.policy.child(),
+            self.history.child(),
+            self.cache.child(),
+            self.household.child(),
+            self.alerts.child(),
+            self.vectors.child(),
+            sensing_tree(self.settings, self.cache, self.policy),
+            self.sessions.child(),
             *([transport] if transport else []),
         ]
-        return Supervisor("root", children, max_restarts=MAX_RESTARTS, period=RESTART_PERIOD_S)
+        return Supervisor(
+            "root",
+            children,
+            max_restarts=MAX_RESTARTS,
+            period=RESTART_PERIOD_S,
+            backoff=RESTART_BACKOFF,
+        )
 
     def _on_event(self, event: Event) -> None:
         # The root's own failure is raised to whoever opened the bridge.
         if event.kind in ("crashed", "gave_up") and event.path != ".":
-            self.services.usage.restarts[event.path.partition("/")[0]] += 1
+            self.gate.usage.restarts[event.path.partition("/")[0]] += 1
             logger.error("%s %s", event.path, event.kind.replace("_", " "), exc_info=event.error)
 
 
@@ -128,6 +127,7 @@ async def open_bridge(
     """
     settings = settings or load_settings(os.environ)
     settings.home.create()
+    await trio.to_thread.run_sync(lambda: settings.time_zone)  # its first use reads files
     bridge = Bridge(settings, exposed=exposed)
     root = bridge._root(transport(bridge) if transport else None)
     async with open_tree(root, on_event=bridge._on_event) as bridge.tree:

@@ -2,7 +2,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.home import Home
+from tests.support.rig import Wall
 from tests.support.upstream import FakeUpstream
+from tests.support.webhook import Webhook
 
 settings.register_profile(
     "seeded",
@@ -25,4 +27,16 @@ def upstream(home):
     """A sensing server that `home` points at."""
     with FakeUpstream() as server:
         home.env["RUVIEW_SENSING_SERVER_URL"] = server.url
+        yield server
+
+
+@pytest.fixture
+def wall(monkeypatch):
+    """Trio runs on it only in a test that names it among its own parameters."""
+    return Wall(monkeypatch)
+
+
+@pytest.fixture
+def webhook():
+    with Webhook() as server:
         yield server

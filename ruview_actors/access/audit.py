@@ -1,7 +1,6 @@
 """The audit actor: gathers decisions in memory and writes them within a second."""
 
 import logging
-import sqlite3
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
@@ -9,11 +8,11 @@ from typing import TypeVar
 import attrs
 import trio
 
-from ruview_actors.access.trail import Entry, Tampered, Trail
+from ruview_actors.access.trail import Entry, Trail
 from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.model.times import now_ms
 from ruview_actors.settings.resolved import Settings
-from ruview_actors.storage.sqlite import Reopening, StorageError
+from ruview_actors.storage.database import Database, Unavailable
 from supervisors import Child, Context, Ref, Reply
 
 logger = logging.getLogger(__name__)
@@ -39,7 +38,7 @@ class Audit:
         self._pending: dict[tuple[str, str, str | None, str], Entry] = {}
         self._unwritten: list[Entry] = []
         path = settings.home.audit_file
-        self._trail = Reopening(path, partial(Trail, path))
+        self._trail = Database(path, partial(Trail, path))
         self.failure: str | None = "it is not open yet"
 
     def child(self) -> Child:
@@ -66,22 +65,19 @@ class Audit:
         try:
             await self._flush()
             context.started()
-            queries = aiter(context)
             prune_at = trio.current_time() + FLUSH_INTERVAL_S
-            while True:
-                query = None
-                with trio.move_on_after(FLUSH_INTERVAL_S):
-                    if (query := await anext(queries, None)) is None:
-                        return
+            while (
+                queries := await context.receive_batch(trio.current_time() + FLUSH_INTERVAL_S)
+            ) is not None:
                 await self._flush()
-                if query:
+                for query in queries:
                     await self._answer(query)
                 if trio.current_time() >= prune_at and not await self._use(self._prune):
                     prune_at = trio.current_time() + PRUNE_INTERVAL_S
         finally:
             with trio.CancelScope(shield=True):
                 await self._flush()
-                await trio.to_thread.run_sync(self._trail.close)
+                await self._trail.aclose()
             self.failure = "it is being reopened"
 
     async def _answer(self, query: _Query) -> None:
@@ -110,11 +106,9 @@ class Audit:
     async def _use(self, work: Callable[[Trail], T]) -> T | None:
         """Run `work` in a thread. A storage fault gives None, and is kept in `failure`."""
         try:
-            return await trio.to_thread.run_sync(lambda: work(self._trail.current()))
-        except (StorageError, sqlite3.Error, OSError, Tampered) as error:
-            failure = str(error.__cause__ or error)
-            if failure != self.failure:
-                logger.error("the audit trail cannot be written: %s", error)
-            self.failure = failure
-            await trio.to_thread.run_sync(self._trail.close)
+            return await self._trail.use(work)
+        except Unavailable as error:
+            if error.reason != self.failure:
+                logger.error("the audit trail cannot be written: %s", error.__cause__ or error)
+            self.failure = error.reason
             return None

@@ -3,15 +3,16 @@
 import math
 import shlex
 import time
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from msgspec import Struct
 
 from ruview_actors.access.audit import Audit
 from ruview_actors.access.policy import Policy
-from ruview_actors.access.rules import ANY_NODE, Identity, Rules
+from ruview_actors.access.rules import Identity, Rules
 from ruview_actors.access.scopes import BIOMETRIC_SCOPES, Scope, abbreviate
-from ruview_actors.sensing.cache import Cache
+from ruview_actors.model.nodes import NodeFilter
 
 Needs = tuple[Scope, ...]  # unbundled scopes
 
@@ -33,14 +34,17 @@ _PAUSED = Denial(
 
 
 class Authority:
-    def __init__(self, policy: Policy, audit: Audit, cache: Cache) -> None:
-        self._policy = policy
-        self._audit = audit
-        self._cache = cache
+    def __init__(
+        self, policy: Policy, audit: Audit, peers_of: Callable[[str], Iterable[str] | None]
+    ) -> None:
+        """`peers_of` gives the nodes that share a node's server, or None for an unknown node."""
+        self.policy = policy
+        self.audit = audit
+        self._peers_of = peers_of
 
     def deny(self, who: Identity, needs: Needs, node_id: str | None) -> Denial | None:
         """Why `who` may not use these scopes on this node (None: on any), or None if it may."""
-        rules = self._policy.rules
+        rules = self.policy.rules
         if who.credential not in rules.credentials:
             return _TOKEN_REVOKED
         if rules.problem is not None:
@@ -51,10 +55,10 @@ class Authority:
             return _not_granted(rules, who.agent, needs, node_id, now)
         if rules.paused and needs and Scope.AUDIT not in needs:
             return _PAUSED
-        if self._audit.failure is not None and not BIOMETRIC_SCOPES.isdisjoint(needs):
+        if self.audit.failure is not None and not BIOMETRIC_SCOPES.isdisjoint(needs):
             message = (
                 "Biometric data is withheld while the audit trail cannot be written "
-                f"({self._audit.failure}). The owner can run `ruview-actors doctor`."
+                f"({self.audit.failure}). The owner can run `ruview-actors doctor`."
             )
             return Denial("audit trail unwritable", message, temporary=True)
         return None
@@ -63,27 +67,26 @@ class Authority:
         """As `deny`, for data that upstream pools over all nodes of this node's server."""
         if denial := self.deny(who, needs, node_id):
             return denial
-        rules, now = self._policy.rules, time.time()
-        node = self._cache.nodes.get(node_id)
+        peers = self._peers_of(node_id)
         for scope in needs:
-            limits = [permit.nodes for permit in rules.permits(who.agent, scope, None, now)]
-            if None in limits:
-                continue
+            granted = self.granted(who.agent, (scope,))
             # The other nodes of a server that has not reported yet are unknown.
-            if node is None or self._cache.ids_by_server[node.server, node.simulator].difference(
-                *filter(None, limits)
-            ):
+            if not (granted.is_all or (peers is not None and granted.covers(peers))):
                 denial = _lacks(who.agent, (scope,), None)
                 cause = "This data belongs to a whole server, so it needs all of its nodes. "
                 return Denial(f"{denial.reason} for the whole server", cause + denial.message)
         return None
 
-    def covers_every_node(self, agent: str, scope: Scope) -> bool:
-        return self._policy.rules.grants(agent, (scope,), ANY_NODE, time.time())
+    def granted(self, agent: str, needs: Needs) -> NodeFilter:
+        """The nodes that all of these scopes are granted for. `deny` still has the last word."""
+        return self.policy.rules.granted(agent, needs, time.time())
+
+    def visible(self, agent: str) -> NodeFilter:
+        return self.policy.rules.visible(agent, time.time())
 
     def expiry(self, agent: str, needs: Needs, node_id: str | None) -> float:
         """Unix seconds at which the first of these scopes lapses; infinite if none does."""
-        rules, now = self._policy.rules, time.time()
+        rules, now = self.policy.rules, time.time()
         lapses = (
             max((permit.expires for permit in rules.permits(agent, s, node_id, now)), default=now)
             for s in needs
@@ -93,7 +96,7 @@ class Authority:
     def subscription_cap(self, agent: str, needs: Needs, node_id: str | None) -> float:
         """The longest subscription, in seconds, that these grants allow from now."""
         now = time.time()
-        permits = self._policy.rules.permits(agent, Scope.SUBSCRIBE, node_id, now)
+        permits = self.policy.rules.permits(agent, Scope.SUBSCRIBE, node_id, now)
         cap = max((permit.max_subscription_s for permit in permits), default=0)
         return min(cap, self.expiry(agent, needs, node_id) - now)
 

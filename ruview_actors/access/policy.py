@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -9,7 +10,7 @@ import attrs
 import trio
 
 from ruview_actors.access.document import BrokenPolicy, Document, parse
-from ruview_actors.access.policy_file import read_content
+from ruview_actors.access.policy_file import note_pause, read_content, was_paused
 from ruview_actors.access.rules import Rules
 from ruview_actors.settings.resolved import Settings
 from supervisors import Child, Context
@@ -20,7 +21,10 @@ POLL_INTERVAL_S = 0.25
 
 
 class Policy:
-    """`rules` denies everything whenever the actor is not running."""
+    """`rules` denies everything whenever the actor is not running, or the file is broken.
+
+    `rules.paused` is then that of the last good file: a typo must not withhold a fall's alert.
+    """
 
     def __init__(
         self,
@@ -34,9 +38,8 @@ class Policy:
         self._on_load = on_load
         self._listeners: dict[Callable[[], None], None] = {}
         self._file_has_existed = False
-        self.rules = attrs.evolve(
-            self._compile(Document()), problem="the policy is not loaded", ever_loaded=False
-        )
+        self.rules = attrs.evolve(self._compile(Document()), problem="the policy is not loaded")
+        self.resumed_at = -math.inf  # on Trio's clock; what was sensed before it is paused
 
     def child(self) -> Child:
         return Child("policy", self._run)
@@ -53,6 +56,8 @@ class Policy:
     async def _run(self, context: Context[None]) -> None:
         try:
             content = await trio.to_thread.run_sync(self._read)
+            if await trio.to_thread.run_sync(was_paused, self._settings.home.policy_file):
+                self.rules = attrs.evolve(self.rules, paused=True)
             await self._load(content)
             context.started()
             while True:
@@ -75,14 +80,12 @@ class Policy:
     async def _load(self, content: bytes | str | None) -> None:
         if content is None and self._file_has_existed:
             content = "policy.json was removed; restore it, or restart to use the defaults"
-        self._file_has_existed = content is not None
+        self._file_has_existed, paused = content is not None, self.rules.paused
         if isinstance(content, str):
             self._deny_all(content, detail=content)
         else:
             try:
-                self.rules = await trio.to_thread.run_sync(
-                    lambda: self._compile(Document() if content is None else parse(content))
-                )
+                self.rules = await trio.to_thread.run_sync(self._parse, content)
             except BrokenPolicy as error:
                 # Callers get only the line: the rest may quote the file.
                 self._deny_all(
@@ -93,8 +96,15 @@ class Policy:
             else:
                 if content is not None:
                     self._on_load(f"loaded, sha256 {hashlib.sha256(content).hexdigest()[:16]}")
+        if paused and not self.rules.paused:
+            self.resumed_at = trio.current_time()
         for listener in tuple(self._listeners):
             listener()
+
+    def _parse(self, content: bytes | None) -> Rules:
+        document = Document() if content is None else parse(content)
+        note_pause(self._settings.home.policy_file, document.paused)
+        return self._compile(document)
 
     def _deny_all(self, problem: str, *, detail: str) -> None:
         logger.error("denying everything: %s", detail)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -28,6 +29,23 @@ def read_policy(path: Path) -> Document:
         raise SetupError(f"{path}: {error}. Everything is denied until it is fixed.") from None
 
 
+def note_pause(path: Path, paused: bool) -> None:
+    """Keep a good policy's pause in a marker file, for a start at which the policy is broken."""
+    with suppress(OSError):
+        if paused:
+            _pause_marker(path).touch(mode=0o600)
+        else:
+            _pause_marker(path).unlink(missing_ok=True)
+
+
+def was_paused(path: Path) -> bool:
+    return _pause_marker(path).exists()
+
+
+def _pause_marker(path: Path) -> Path:
+    return Path(f"{path.resolve()}.paused")
+
+
 def edit_policy(path: Path, change: Callable[[Document], Document]) -> Document:
     """Apply `change` under a lock. A broken file raises SetupError and is left alone."""
     # Renaming onto a symbolic link would replace the link and leave its target stale.
@@ -45,6 +63,7 @@ def edit_policy(path: Path, change: Callable[[Document], Document]) -> Document:
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
+            note_pause(path, document.paused)
     except OSError as error:
         raise SetupError(f"cannot change {path}: {error}") from None
     except ValueError as error:

@@ -10,14 +10,13 @@ from msgspec import Struct
 
 from ruview_actors.access.document import DEFAULT_SUBSCRIPTION_S, Document, Grant
 from ruview_actors.access.scopes import Scope, expand
+from ruview_actors.model.nodes import ALL_NODES, NO_NODES, NodeFilter
 from ruview_actors.settings.layout import Layout
 
 # A credential is the SHA-256 of a token, or one of these.
 LOCAL = b"local"  # stdio and scripts: whoever started the process
 ANONYMOUS = b"anonymous"  # a loopback caller, while no token is required
 _LOOKUP_BYTES = 8
-# No grant can name this id, so only a grant for every node covers it.
-ANY_NODE = ""
 
 
 class Identity(Struct, frozen=True, gc=False):
@@ -26,14 +25,13 @@ class Identity(Struct, frozen=True, gc=False):
 
 
 class Permit(Struct, frozen=True, gc=False):
-    nodes: frozenset[str] | None
+    nodes: NodeFilter
     expires: float  # Unix seconds; infinite if never
     max_subscription_s: float
 
     def covers(self, node_id: str | None, now: float) -> bool:
-        return now < self.expires and (
-            self.nodes is None or node_id is None or node_id in self.nodes
-        )
+        ids = self.nodes.ids
+        return now < self.expires and (ids is None or node_id is None or node_id in ids)
 
 
 Permits = Mapping[Scope, tuple[Permit, ...]]
@@ -48,7 +46,6 @@ class Rules:
     credentials: frozenset[bytes] = frozenset({LOCAL})
     paused: bool = False
     problem: str | None = None  # why everything is denied; safe to show to any caller
-    ever_loaded: bool = True  # if not, whether the owner has paused is unknown
 
     @classmethod
     def compile(
@@ -71,13 +68,6 @@ class Rules:
             credentials.add(ANONYMOUS)
         tokens = {identity.credential[:_LOOKUP_BYTES]: identity for identity in identities}
         return cls(everyone, agents, tokens, frozenset(credentials), document.paused)
-
-    @property
-    def suspended(self) -> bool:
-        """Whether alerts and recording must stop. A typo in the file must not delay a fall's
-        alert, so while it is broken, its last good version decides.
-        """
-        return self.paused or not self.ever_loaded
 
     def identify(self, token: bytes | None) -> Identity | None:
         if token is None:
@@ -103,10 +93,22 @@ class Rules:
                 return False
         return True
 
-    def may_see(self, agent: str, node_id: str, now: float) -> bool:
-        """Whether the agent may learn that this node exists."""
-        scopes = self.agents.get(agent, self.everyone).keys() - {Scope.FLEET, Scope.SUBSCRIBE}
-        return any(self.permits(agent, scope, node_id, now) for scope in scopes)
+    def granted(self, agent: str, scopes: Iterable[Scope], now: float) -> NodeFilter:
+        """The nodes for which each of these unbundled scopes has a grant in force."""
+        granted = ALL_NODES
+        for scope in scopes:
+            nodes = NO_NODES
+            for permit in self.permits(agent, scope, None, now):
+                nodes |= permit.nodes
+            granted &= nodes
+        return granted
+
+    def visible(self, agent: str, now: float) -> NodeFilter:
+        """The nodes of whose existence the agent may learn."""
+        nodes = NO_NODES
+        for scope in self.agents.get(agent, self.everyone).keys() - {Scope.FLEET, Scope.SUBSCRIBE}:
+            nodes |= self.granted(agent, (scope,), now)
+        return nodes
 
 
 def _permits(grants: Iterable[Grant], layout: Layout) -> dict[Scope, tuple[Permit, ...]]:
@@ -116,9 +118,9 @@ def _permits(grants: Iterable[Grant], layout: Layout) -> dict[Scope, tuple[Permi
             continue
         expiry = grant.expiry()
         permit = Permit(
-            None
+            ALL_NODES
             if grant.nodes is None
-            else frozenset(map(layout.node_id, grant.nodes)) - {ANY_NODE},
+            else NodeFilter(frozenset(map(layout.node_id, grant.nodes))),
             math.inf if expiry is None else expiry,
             grant.max_subscription_s or DEFAULT_SUBSCRIPTION_S,
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from ruview_actors.storage.sqlite import open_database, transaction
+from ruview_actors.storage.sqlite import StorageError, open_database, transaction
 
 OWNER = "(owner)"  # not a valid agent name, so no agent can write as the owner
 _APPLICATION_ID = 0x52564155  # "RVAU"
@@ -41,7 +41,7 @@ class Entry(Struct, gc=False):
     id: int = 0  # set when it is read back
 
 
-class Tampered(Exception):
+class Tampered(StorageError):
     """The chain does not hold; the text names the first row that shows it."""
 
 

@@ -1,16 +1,17 @@
 """The `[[alerts]]` rules, checked and resolved to where they send."""
 
 import hashlib
+from collections.abc import Sequence
 
 import attrs
 
 from ruview_actors.model.errors import SetupError
-from ruview_actors.model.events import Event
+from ruview_actors.model.events import Event, EventKind
 from ruview_actors.model.readings import Primitive
 from ruview_actors.model.structuring import structure
 from ruview_actors.settings.config import BrokerEntry, web_address
 from ruview_actors.settings.endpoints import Broker, parse_broker, parse_token
-from ruview_actors.settings.recording import AlertRule, EventKind
+from ruview_actors.settings.recording import AlertRule
 from ruview_actors.settings.resolved import Settings
 
 MAX_RULES = 32
@@ -29,11 +30,20 @@ class Route:
         return EventKind.FALL in self.rule.kinds
 
     def wants(self, event: Event) -> bool:
-        if event.kind is EventKind.PRIMITIVE and not (
-            event.active and (not self.primitives or event.primitive in self.primitives)
-        ):
-            return False
-        return event.kind in self.rule.kinds
+        chosen = not (event.primitive and self.primitives) or event.primitive in self.primitives
+        return chosen and event.active is not False and event.kind in self.rule.kinds
+
+
+@attrs.frozen
+class RouteTable:
+    routes: Sequence[Route]
+
+    @property
+    def fall_keys(self) -> list[str]:
+        return [route.key for route in self.routes if route.wants_falls]
+
+    def keys_for(self, event: Event) -> list[str]:
+        return [route.key for route in self.routes if route.wants(event)]
 
 
 def routes_of(settings: Settings) -> list[Route]:

@@ -9,9 +9,9 @@ from ruview_actors.cli.owner import owner_settings, record_owner_action
 from ruview_actors.history.journal import Selection
 from ruview_actors.history.status import seen_from_outside
 from ruview_actors.model.errors import SetupError
-from ruview_actors.model.events import MAX_NOTE_LENGTH, Event
+from ruview_actors.model.events import MAX_NOTE_LENGTH, Event, EventKind
+from ruview_actors.model.nodes import ALL_NODES, NodeFilter
 from ruview_actors.model.text import printable, quoted
-from ruview_actors.settings.recording import EventKind
 
 _KINDS = click.Choice([kind.value for kind in EventKind], case_sensitive=False)
 
@@ -38,16 +38,16 @@ def events(
         return
     settings = owner_settings()
     selection = Selection(
-        nodes=None if node is None else frozenset([settings.layout.node_id(node)]),
+        nodes=ALL_NODES if node is None else NodeFilter(frozenset([settings.layout.node_id(node)])),
         kind=None if kind is None else EventKind(kind),
         open_only=open_only,
         since_ms=time_option("--since", since, settings),
     )
     with owner_store(settings) as store:
-        if selection.nodes and not store.journal.subjects(selection):
+        if node is not None and not store.journal.subjects(selection):
             click.echo(f"No event is stored for a node {quoted(node)}.", err=True)
         found = store.journal.page(selection, None, limit)
-        recording = seen_from_outside(settings.home, store.watch())
+        recording = seen_from_outside(settings.home, store.coverage())
     for event in found:
         click.echo(msgspec.json.encode(event) if as_json else _line(event))
     if recording.problem or not found:
@@ -63,7 +63,7 @@ def acknowledge(event_id: str, note: str) -> None:
         raise SetupError(f"--note: the limit is {MAX_NOTE_LENGTH} characters")
     settings = owner_settings()
     with owner_store(settings) as store:
-        event = store.journal.acknowledge(printable(event_id), None, OWNER, printable(note))
+        event = store.journal.acknowledge(printable(event_id), ALL_NODES, OWNER, printable(note))
     if event is None:
         raise SetupError(f"there is no event {quoted(event_id)}; `ruview-actors events` lists them")
     record_owner_action(settings, "events.acknowledge", event.event_id)

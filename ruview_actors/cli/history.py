@@ -9,16 +9,16 @@ import click
 import msgspec
 import trio
 
-from ruview_actors.history.clock import home_zone
 from ruview_actors.history.minutes import Figure
 from ruview_actors.history.room_summary import RoomSummary
 from ruview_actors.history.status import seen_from_outside
-from ruview_actors.history.store import FAULTS, Store
-from ruview_actors.history.summary import Question, Summary, summarise
+from ruview_actors.history.store import Store
+from ruview_actors.history.summary import Summary, SummaryRequest, summarise
 from ruview_actors.model.errors import Refusal, SetupError
 from ruview_actors.model.text import printable
 from ruview_actors.model.times import now_ms, parse_time
 from ruview_actors.settings.resolved import Settings, load_settings
+from ruview_actors.storage.database import FAULTS
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ def history(
     """Summarise each room's occupancy, stillness and gaps."""
     settings = load_settings(os.environ)
     rates = (Figure.BREATHING, Figure.HEART_RATE) if settings.config.history.record_vitals else ()
-    question = Question(
+    request = SummaryRequest(
         since=since,
         until=until,
         node_id=None if node is None else settings.layout.node_id(node),
@@ -49,9 +49,9 @@ def history(
         async def use(work: Callable[[Store], T]) -> T:
             return work(store)
 
-        recording = seen_from_outside(settings.home, store.watch())
+        recording = seen_from_outside(settings.home, store.coverage())
         try:
-            summary = trio.run(summarise, settings, use, question, recording)
+            summary = trio.run(summarise, settings, use, request, recording)
         except Refusal as refusal:
             raise SetupError(printable(refusal.message)) from None
     if as_json:
@@ -74,7 +74,7 @@ def owner_store(settings: Settings) -> Iterator[Store]:
 
 def time_option(name: str, text: str, settings: Settings) -> int:
     try:
-        return max(0, parse_time(text, now_ms=now_ms(), zone=home_zone(settings)))
+        return max(0, parse_time(text, now_ms=now_ms(), zone=settings.time_zone))
     except ValueError as error:
         raise SetupError(f"{name}: {error}") from None
 

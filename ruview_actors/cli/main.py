@@ -36,6 +36,7 @@ _SECTIONS = {
         "events": "Show and acknowledge falls and other events.",
         "history": "Summarise a night, a day or a month.",
         "purge": "Erase events, history and poses.",
+        "forget": "Stop expecting a node that is gone.",
     },
 }
 _SUMMARIES = {name: text for section in _SECTIONS.values() for name, text in section.items()}

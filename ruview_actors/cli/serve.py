@@ -15,7 +15,7 @@ from ruview_actors.model.readings import LinkState
 from ruview_actors.settings.resolved import Settings, load_settings
 
 if TYPE_CHECKING:
-    from ruview_actors.tools.gate.services import Services
+    from ruview_actors.bridge import Bridge
 
 _FIRST_LOOK_S = 3.0
 _FILE = click.Path(dir_okay=False)
@@ -45,8 +45,8 @@ def serve(**flags: Any) -> None:
     async def main(settings: Settings) -> None:
         async with open_server(settings) as (bridge, url):
             freeze_start_up()
-            await _say(_greeting(bridge.services, url))
-            await _say(await _upstream_report(bridge.services))
+            await _say(_greeting(bridge, url))
+            await _say(await _upstream_report(bridge))
             await bridge.tree.wait_stopped()
 
     run(attrs.evolve(settings, config=attrs.evolve(settings.config, http=http)), options, main)
@@ -59,11 +59,11 @@ async def _say(text: str) -> None:
         return  # whoever started us has read what it wanted
 
 
-def _greeting(services: "Services", url: str) -> str:
+def _greeting(bridge: "Bridge", url: str) -> str:
     command = f"claude mcp add --transport http ruview {url}/mcp"
-    if ANONYMOUS in services.policy.rules.credentials:
+    if ANONYMOUS in bridge.policy.rules.credentials:
         pass
-    elif services.settings.bearer_token:
+    elif bridge.settings.bearer_token:
         variable = (
             "RUVIEW_BEARER_TOKEN" if os.getenv("RUVIEW_BEARER_TOKEN") else "RVAGENT_HTTP_TOKEN"
         )
@@ -73,8 +73,8 @@ def _greeting(services: "Services", url: str) -> str:
     return f"MCP:          {url}/mcp\nDashboard:    {url}/\nClaude Code:  {command}"
 
 
-async def _upstream_report(services: "Services") -> str:
-    cache = services.cache
+async def _upstream_report(bridge: "Bridge") -> str:
+    cache = bridge.cache
     with trio.move_on_after(_FIRST_LOOK_S):
         while not any(node.heard for node in cache.nodes.values()):  # noqa: ASYNC110
             await trio.sleep(0.1)
@@ -87,7 +87,7 @@ async def _upstream_report(services: "Services") -> str:
             cause = link.last_error or "no answer yet"
             lines.append(f"{link.kind} {link.address} is not reached: {cause}")
     heard = [node for node in cache.nodes.values() if node.heard]
-    if services.settings.demo:
+    if bridge.settings.demo:
         lines = ["a demo or a replay: nothing here is live"]
     elif heard and all(node.simulator for node in heard):
         lines.append("only RuView's simulator is reporting; `ruview-actors doctor` tells why")

@@ -24,8 +24,7 @@ def stdio(agent: str, **options: Any) -> None:
     from supervisors import Child
 
     def transport(bridge: Bridge) -> Child:
-        core = Core(bridge.gate, bridge.catalogue)
-        return StdioTransport(core, Identity(agent, LOCAL), 0, stdout).child()
+        return StdioTransport(Core(bridge), Identity(agent, LOCAL), 0, stdout).child()
 
     async def main(settings: Settings) -> None:
         async with open_bridge(settings, transport=transport) as bridge:

@@ -28,6 +28,10 @@ def open_demo(settings: Settings) -> AbstractAsyncContextManager[Settings]:
             await trio.sleep_until(next_beat_at)
 
     config = attrs.evolve(
-        settings.config, nodes=script.NODES, rooms=script.ROOMS, primitives=script.THRESHOLDS
+        settings.config,
+        nodes=script.NODES,
+        rooms=script.ROOMS,
+        primitives=script.THRESHOLDS,
+        history=attrs.evolve(settings.config.history, departure_hold_s=script.HOLD_S),
     )
     return open_loopback(play, attrs.evolve(settings, config=config, layout=Layout.of(config)))

@@ -13,6 +13,7 @@ ROOMS = {
     "bedroom": RoomEntry(("2",), "bedroom"),
     "bathroom": RoomEntry(("3",), "bathroom"),
 }
+HOLD_S = 2
 THRESHOLDS = Thresholds(
     sleep_after_s=8,
     wake_after_s=2,
@@ -47,7 +48,8 @@ class Scene:
 
 
 DAY = (
-    Scene(12, LIVING_ROOM, moving=True, breathing_bpm=16, heart_bpm=72),
+    Scene(1, LIVING_ROOM, breathing_bpm=16, heart_bpm=72),  # shows that it can tell stillness
+    Scene(11, LIVING_ROOM, moving=True, breathing_bpm=16, heart_bpm=72),
     Scene(9, LIVING_ROOM, "lying", moving=True, breathing_bpm=26, heart_bpm=122, falls=True),
     Scene(6, LIVING_ROOM, "sitting", moving=True, breathing_bpm=19, heart_bpm=84),
     Scene(16, LIVING_ROOM, "sitting", persons=2, breathing_bpm=21, heart_bpm=74),

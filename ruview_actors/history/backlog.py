@@ -1,91 +1,127 @@
-"""What was observed and is not yet stored. It outlives the actors, so a crash loses none of it."""
+"""What the household has given and the file does not yet hold.
+
+It is only queues, and outlives the actors, so that a crash of either loses none of it.
+"""
 
 import logging
 from collections import deque
-from collections.abc import Iterable
 from itertools import islice
 
 import trio
-from msgspec import Struct, structs
+from msgspec import Struct
 
+from ruview_actors.history.counting import SecondCounter
 from ruview_actors.history.minutes import Slice
-from ruview_actors.model.events import Event, Observation
-from ruview_actors.settings.recording import EventKind
+from ruview_actors.household.memory import Saved
+from ruview_actors.household.reports import Checkpoint, Output, Span
+from ruview_actors.model.events import Event, EventKind
 
 logger = logging.getLogger(__name__)
 
 MAX_FALLS = 10_000
-MAX_CLAIMS = 50_000
+MAX_CHANGES = 50_000
+MAX_SPANS = 200_000
 MAX_SLICES = 20_000
 _BATCH = 100  # so that a fall never waits long for the write before it
 
 
 class Batch(Struct, frozen=True):
-    falls: list[Observation]
-    claims: list[Observation]
+    """One transaction's worth."""
+
+    falls: list[tuple[Event, bool]]  # each with whether it is new, not only later word on one
+    changes: list[Event]
     slices: list[Slice]
+    # These come with the last batch, so that the file never claims more than it holds.
+    saved: Saved
+    progress: Checkpoint | None
 
 
 class Backlog:
     def __init__(self) -> None:
-        self._falls: dict[str, Observation] = {}  # the newest word on each, by event id
-        self._claims: deque[Observation] = deque()
+        self._falls: dict[str, tuple[Event, bool]] = {}  # the newest word on each, by event id
+        self._changes: deque[Event] = deque()
         self._slices: deque[Slice] = deque()
+        self._saved: Saved = {}
+        self.spans: deque[Span] = deque(maxlen=MAX_SPANS)  # what finds no room shows as a gap
+        self.progress: Checkpoint | None = None  # how far the slices reach, until that is stored
         self.urgent = trio.Event()
 
     def __bool__(self) -> bool:
-        return bool(self._falls or self._claims or self._slices)
+        return bool(self._falls or self._changes or self._slices or self.progress)
 
-    def add(self, seen: Observation) -> None:
-        event = seen.event
-        if event.kind is not EventKind.FALL:
-            if len(self._claims) < MAX_CLAIMS:
-                self._claims.append(seen)
-                self.urgent.set()
-            return
-        if seen.on:
-            self.urgent.set()  # later word on a fall can wait for the next round
-        elif (earlier := self._falls.get(event.event_id)) and earlier.on:
-            seen = structs.replace(seen, on=True)
-        self._falls[event.event_id] = seen
-        if len(self._falls) > MAX_FALLS:
+    @property
+    def has_events(self) -> bool:
+        return bool(self._falls or self._changes)
+
+    @property
+    def has_checkpoint(self) -> bool:
+        """Whether one waits to be counted."""
+        return any(isinstance(span, Checkpoint) for span in self.spans)
+
+    def add(self, output: Output, saved: Saved) -> None:
+        self._saved |= saved
+        self.spans += output.spans
+        if output.spans and isinstance(output.spans[-1], Checkpoint):
+            self.urgent.set()
+        for before, event in output.events:
+            if event.kind is EventKind.FALL:
+                _, is_new = self._falls.get(event.event_id, (event, before is None))
+                self._falls[event.event_id] = event, is_new
+            elif len(self._changes) < MAX_CHANGES:
+                self._changes.append(event)
+            if before is None:
+                self.urgent.set()  # later word on a fall can wait for the next round
+        while len(self._falls) > MAX_FALLS:
             logger.error("too many falls are waiting to be stored; dropping the oldest")
             del self._falls[next(iter(self._falls))]
 
-    def add_slices(self, slices: Iterable[Slice]) -> None:
-        """What finds no room shows as a gap."""
-        self._slices.extend(islice(slices, MAX_SLICES - len(self._slices)))
+    def count_spans(self, counter: SecondCounter) -> None:
+        while self.spans:
+            if isinstance(span := self.spans.popleft(), Checkpoint):
+                self._slices += counter.take(span)[: MAX_SLICES - len(self._slices)]
+                self.progress = span
+            else:
+                counter.add(span)
 
     def unstored_falls(self) -> list[Event]:
-        return [seen.event for seen in self._falls.values() if seen.on]
+        return [fall for fall, is_new in self._falls.values() if is_new]
 
     def peek(self) -> Batch:
+        is_last = max(len(self._falls), len(self._changes), len(self._slices)) <= _BATCH
         return Batch(
             list(islice(self._falls.values(), _BATCH)),
-            list(islice(self._claims, _BATCH)),
+            list(islice(self._changes, _BATCH)),
             list(islice(self._slices, _BATCH)),
+            dict(self._saved) if is_last else {},
+            self.progress if is_last else None,
         )
 
-    def fits_a_batch(self) -> bool:
-        return max(len(self._falls), len(self._claims), len(self._slices)) <= _BATCH
-
     def stored(self, batch: Batch) -> None:
-        for seen in batch.falls:
-            event_id = seen.event.event_id
-            if (latest := self._falls.pop(event_id, seen)) is not seen:
-                self._falls[event_id] = structs.replace(latest, on=False)
-        for _ in batch.claims:
-            self._claims.popleft()
+        for fall, _ in batch.falls:
+            latest, _ = self._falls.pop(fall.event_id, (fall, False))
+            if latest is not fall:
+                self._falls[fall.event_id] = latest, False
+        for _ in batch.changes:
+            self._changes.popleft()
         for _ in batch.slices:
             self._slices.popleft()
+        for key, record in batch.saved.items():
+            if self._saved.get(key) is record:
+                del self._saved[key]
+        if batch.progress is self.progress:
+            self.progress = None
+
+    def drop_saved(self) -> None:
+        """It predates an erasure, after which the household saves everything again."""
+        self._saved.clear()
 
     def drop_events(self, before_ms: int) -> None:
         """Another process has had time to store these."""
-        for event_id, seen in tuple(self._falls.items()):
-            if seen.event.timestamp_ms < before_ms:
+        for event_id, (fall, _) in tuple(self._falls.items()):
+            if fall.timestamp_ms < before_ms:
                 del self._falls[event_id]
-        while self._claims and self._claims[0].event.timestamp_ms < before_ms:
-            self._claims.popleft()
+        while self._changes and self._changes[0].timestamp_ms < before_ms:
+            self._changes.popleft()
 
     def drop_history(self, before_ms: int) -> None:
         """Another process has counted these seconds."""

@@ -1,4 +1,8 @@
-"""The stored events and their deliveries. Everything here blocks."""
+"""The stored events and their deliveries. Everything here blocks.
+
+Adding is idempotent, so that a retry, or a process that takes over and stores its last minutes,
+makes no second event.
+"""
 
 import sqlite3
 from collections.abc import Iterable, Sequence
@@ -7,20 +11,14 @@ from datetime import tzinfo
 import msgspec
 from msgspec import UNSET, Struct, structs
 
-from ruview_actors.model.events import (
-    BURST_GAP_MS,
-    MAX_BURST_MS,
-    Event,
-    Granted,
-    Observation,
-    Subject,
-)
+from ruview_actors.model.events import Event, EventKind, Subject
+from ruview_actors.model.nodes import ALL_NODES, NodeFilter
 from ruview_actors.model.times import now_ms
-from ruview_actors.settings.recording import EventKind
 from ruview_actors.storage.sqlite import transaction
 
 # Two processes stamp the same packet at most this far apart.
 _SKEW_MS = 2_000
+_OPEN_FALLS_KEPT = 50  # for each subject; more than an answer has room for
 _OPEN_FALL = "kind = 'fall' AND NOT acknowledged"
 # Hops along the index, so it costs one step for each subject and none for each event.
 _SUBJECTS = """
@@ -33,8 +31,8 @@ _AMONG = "IN (SELECT value FROM json_each(:subjects))"
 
 
 class Selection(Struct, frozen=True, kw_only=True):
-    granted: Granted = None
-    nodes: frozenset[str] | None = None  # events that concern any of these
+    granted: NodeFilter = ALL_NODES
+    nodes: NodeFilter = ALL_NODES  # events that concern any of these
     kind: EventKind | None = None
     open_only: bool = False
     since_ms: int = 0
@@ -48,25 +46,38 @@ class Tally(Struct, frozen=True, array_like=True):
     first_ms: int
 
 
+class OpenFalls(Struct, frozen=True):
+    """The newest of each subject, so that no node's falls can crowd out another's."""
+
+    counts: Sequence[tuple[Subject, int]] = ()
+    newest_first: Sequence[Event] = ()
+
+
 class Journal:
     def __init__(self, database: sqlite3.Connection, zone: tzinfo) -> None:
         self._database = database
         self._zone = zone
 
-    def add(self, seen: Observation, routes: Iterable[str]) -> None:
-        """Store what is new in `seen`, and queue it for `routes`. Needs a transaction."""
-        event, subject = seen.event, _text(seen.subject)
+    def add(self, event: Event, routes: Iterable[str], *, is_new: bool = True) -> None:
+        """Store what is news in `event`, and queue it for `routes`. Needs a transaction.
+
+        Later word on a fall is not `is_new`, and so cannot bring it back after a purge.
+        """
         if event.kind is EventKind.FALL:
-            if self._extend_fall(event, subject) or not seen.on:
+            if self._amend_fall(event) or not is_new:
                 return
-        elif self._is_known(seen):
+        elif self._is_known(event):
             return
         # Cursors follow the clock, so they tell nothing of how many events a caller cannot see.
         seq = max(self.last_cursor() + 1, now_ms())
+        taken = "SELECT 1 FROM events WHERE event_id = ?"
+        if self._database.execute(taken, (event.event_id,)).fetchone():
+            # Ids come from the time, which a wrong clock can repeat.
+            event = structs.replace(event, event_id=f"{event.event_id}{seq:x}")
         self._database.execute(
             "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?)",
             (
-                *(seq, event.event_id, event.kind, subject, seen.topic, seen.on),
+                *(seq, event.event_id, event.kind, _text(event.subject), event.topic, event.is_on),
                 *(event.timestamp_ms, _text(event)),
             ),
         )
@@ -74,29 +85,21 @@ class Journal:
             "INSERT INTO deliveries VALUES (?, ?, NULL)", [(route, seq) for route in routes]
         )
 
-    def _is_known(self, claim: Observation) -> bool:
+    def _is_known(self, event: Event) -> bool:
         on, stored_ms = self._database.execute(
             "SELECT is_on, timestamp_ms FROM events WHERE subject = ? AND topic = ? "
             "ORDER BY seq DESC LIMIT 1",
-            (_text(claim.subject), claim.topic),
+            (_text(event.subject), event.topic),
         ).fetchone() or (False, 0)
         # A stored time in the future means that the clock was set back, not that this is old.
-        return on == claim.on or claim.event.timestamp_ms < stored_ms <= now_ms()
+        return on == event.is_on or event.timestamp_ms < stored_ms <= now_ms()
 
-    def _extend_fall(self, fall: Event, subject: str) -> bool:
-        """Merge `fall` into the stored event of the same burst, if there is one."""
+    def _amend_fall(self, fall: Event) -> bool:
+        """Bring the stored form of `fall` up to date, if there is one, under whatever id."""
         row = self._database.execute(
-            "SELECT seq, body FROM events WHERE subject = :subject AND kind = 'fall' "
-            "AND timestamp_ms BETWEEN :earliest AND :first + :skew "
-            "AND json_extract(body, '$.flagged_until_ms') >= :first - :gap "
-            "ORDER BY abs(timestamp_ms - :first) LIMIT 1",
-            {
-                "subject": subject,
-                "earliest": fall.timestamp_ms - MAX_BURST_MS + _SKEW_MS,
-                "first": fall.timestamp_ms,
-                "skew": _SKEW_MS,
-                "gap": BURST_GAP_MS,
-            },
+            "SELECT seq, body FROM events INDEXED BY falls_by_time WHERE kind = 'fall' "
+            "AND timestamp_ms BETWEEN ?1 - ?2 AND ?1 + ?2 AND json_extract(body, '$.room') = ?3",
+            (fall.timestamp_ms, _SKEW_MS, fall.room),
         ).fetchone()
         if row is None:
             return False
@@ -104,6 +107,7 @@ class Journal:
         if (fall.flagged_until_ms or 0) >= (stored.flagged_until_ms or 0) - _SKEW_MS:
             merged = structs.replace(
                 stored,
+                node_ids=tuple(dict.fromkeys(stored.node_ids + fall.node_ids)),
                 flagged_until_ms=fall.flagged_until_ms,
                 movement_resumed=fall.movement_resumed,
                 movement_resumed_ms=fall.movement_resumed_ms,
@@ -113,11 +117,11 @@ class Journal:
 
     def _rewrite(self, seq: int, event: Event) -> None:
         self._database.execute(
-            "UPDATE events SET body = ?, acknowledged = ? WHERE seq = ?",
-            (_text(event), event.acknowledged, seq),
+            "UPDATE events SET subject = ?, body = ?, acknowledged = ? WHERE seq = ?",
+            (_text(event.subject), _text(event), event.acknowledged, seq),
         )
 
-    def acknowledge(self, event_id: str, granted: Granted, who: str, note: str) -> Event | None:
+    def acknowledge(self, event_id: str, granted: NodeFilter, who: str, note: str) -> Event | None:
         """The first acknowledgement stands. None for an event that is unknown or hidden."""
         with transaction(self._database):
             row = self._database.execute(
@@ -136,7 +140,7 @@ class Journal:
                     note=note or UNSET,
                 )
                 self._rewrite(row[0], event)
-        return self._shown(row[0], event)
+        return self._shown(row[0], event, granted)
 
     def last_cursor(self) -> int:
         row = self._database.execute("SELECT seq FROM sqlite_sequence").fetchone()
@@ -147,15 +151,14 @@ class Journal:
         return [
             subject
             for subject in msgspec.json.decode(found, type=list[Subject])
-            if subject.is_visible(selection.granted)
-            and (selection.nodes is None or subject.concerns(selection.nodes))
+            if subject.is_visible(selection.granted) and subject.concerns(selection.nodes)
         ]
 
     def page(self, selection: Selection, after: int | None, limit: int) -> list[Event]:
         """Oldest first: the events that follow a cursor or, with none, the newest."""
         conditions = ["seq > :after", "timestamp_ms >= :since", "timestamp_ms < :until"]
         values: dict[str, object] = {"after": after or 0, "limit": limit, "kind": selection.kind}
-        if selection.granted is not None or selection.nodes is not None:
+        if not (selection.granted.is_all and selection.nodes.is_all):
             conditions.append(f"+subject {_AMONG}")  # the + keeps the scan in cursor order
             values["subjects"] = _listed(self.subjects(selection))
         if selection.kind:
@@ -166,6 +169,7 @@ class Journal:
             f"SELECT seq, body FROM events WHERE {' AND '.join(conditions)} "
             f"ORDER BY seq {'DESC' if after is None else 'ASC'} LIMIT :limit",
             values | {"since": selection.since_ms, "until": selection.until_ms},
+            selection.granted,
         )
 
     def tallies(self, selection: Selection) -> list[Tally]:
@@ -188,12 +192,27 @@ class Journal:
         ).fetchone()
         return msgspec.json.decode(found, type=list[Tally])
 
-    def latest_of(self, subject: Subject, topic: str) -> Event | None:
-        query = (
-            "SELECT seq, body FROM events WHERE subject = :subject AND topic = :topic "
-            "ORDER BY seq DESC LIMIT 1"
+    def topics_on(self) -> list[tuple[Subject, str]]:
+        """Those whose last stored event turned them on."""
+        rows = self._database.execute(
+            "SELECT subject, topic FROM events WHERE is_on AND kind != 'fall' "
+            "AND seq IN (SELECT max(seq) FROM events GROUP BY subject, topic)"
         )
-        return next(iter(self._events(query, {"subject": _text(subject), "topic": topic})), None)
+        return [(msgspec.json.decode(subject, type=Subject), topic) for subject, topic in rows]
+
+    def open_falls(self) -> OpenFalls:
+        query = (
+            "SELECT seq, body FROM (SELECT seq, body, row_number() OVER "
+            f"(PARTITION BY subject ORDER BY seq DESC) AS place FROM events WHERE {_OPEN_FALL}) "
+            "WHERE place <= :most"
+        )
+        counts = self._database.execute(
+            f"SELECT subject, count(*) FROM events WHERE {_OPEN_FALL} GROUP BY subject"
+        )
+        return OpenFalls(
+            [(msgspec.json.decode(subject, type=Subject), count) for subject, count in counts],
+            self._events(query, {"most": _OPEN_FALLS_KEPT}, ALL_NODES)[::-1],
+        )
 
     def queue_open_falls(self, route: str) -> None:
         """A rule that was added or corrected hears of the falls that are still open."""
@@ -246,17 +265,19 @@ class Journal:
         self._database.execute("DELETE FROM deliveries WHERE seq NOT IN (SELECT seq FROM events)")
         return erased
 
-    def _events(self, query: str, values: dict[str, object]) -> list[Event]:
+    def _events(self, query: str, values: dict[str, object], granted: NodeFilter) -> list[Event]:
         # One row for all: each row fetched would have to win the GIL back from the loop.
         (found,) = self._database.execute(
             f"SELECT json_group_array(json_array(seq, json(body))) FROM ({query})",
             values,
         ).fetchone()
         rows = msgspec.json.decode(found, type=list[tuple[int, Event]])
-        return [self._shown(seq, event) for seq, event in sorted(rows, key=lambda row: row[0])]
+        return [
+            self._shown(seq, event, granted) for seq, event in sorted(rows, key=lambda row: row[0])
+        ]
 
-    def _shown(self, seq: int, event: Event) -> Event:
-        return structs.replace(event.dated(self._zone), cursor=str(seq))
+    def _shown(self, seq: int, event: Event, granted: NodeFilter = ALL_NODES) -> Event:
+        return structs.replace(event.shown(self._zone, granted), cursor=str(seq))
 
 
 def _text(value: object) -> str:

@@ -14,7 +14,7 @@ RECORDER = ""
 class Figure(IntEnum):
     """The place of each byte within a minute."""
 
-    KNOWN = 0  # seconds with a fresh presence reading
+    KNOWN = 0  # seconds in which its presence was known
     OCCUPIED = 1  # seconds
     MOVING = 2  # seconds with presence and motion
     STILL = 3  # seconds in which the node said that nothing moved
@@ -23,6 +23,7 @@ class Figure(IntEnum):
 
 
 WIDTH = len(Figure)
+SECONDS = (Figure.KNOWN, Figure.OCCUPIED, Figure.MOVING, Figure.STILL)
 
 
 class Slice(Struct, frozen=True):
@@ -32,19 +33,21 @@ class Slice(Struct, frozen=True):
     taken_ms: int
     runs: dict[Figure, list[tuple[int, int]]]  # Unix seconds, from and up to
     means: dict[Figure, dict[int, float]] = {}  # by Unix minute
+    vacated: list[tuple[int, int]] = []  # counted as occupied while the hold ran, and then empty
 
     def after(self, unix_ms: int) -> "Slice":
         """Without what precedes this time."""
         second = unix_ms // 1000
-        runs = {
-            figure: [(max(start, second), end) for start, end in runs if end > second]
-            for figure, runs in self.runs.items()
-        }
+
+        def cut(runs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+            return [(max(start, second), end) for start, end in runs if end > second]
+
+        runs = {figure: cut(runs) for figure, runs in self.runs.items()}
         means = {
             figure: {minute: bpm for minute, bpm in means.items() if minute * 60 >= second}
             for figure, means in self.means.items()
         }
-        return Slice(self.node_id, self.taken_ms, runs, means)
+        return Slice(self.node_id, self.taken_ms, runs, means, cut(self.vacated))
 
 
 def add(database: sqlite3.Connection, piece: Slice) -> None:
@@ -64,6 +67,10 @@ def add(database: sqlite3.Connection, piece: Slice) -> None:
                 data, index = place(minute, figure)
                 # A clock that was set back lives through a minute twice.
                 data[index] = min(60, data[index] + seconds)
+    for start, end in piece.vacated:
+        for minute, seconds in _by_minute(start, end):
+            data, index = place(minute, Figure.OCCUPIED)
+            data[index] = max(0, data[index] - seconds)
     for figure, means in piece.means.items():
         for minute, bpm in means.items():
             data, index = place(minute, figure)

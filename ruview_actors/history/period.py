@@ -5,7 +5,7 @@ from datetime import datetime, timedelta, tzinfo
 
 from msgspec import Struct
 
-from ruview_actors.history.clock import MINUTE_MS, local_time
+from ruview_actors.model.times import MINUTE_MS, local_time
 
 _DAY = 1440
 _STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720)  # minutes; each divides a day

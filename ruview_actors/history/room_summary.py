@@ -1,5 +1,7 @@
 """What a room's minutes add up to."""
 
+import heapq
+import re
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Literal
@@ -7,19 +9,13 @@ from typing import Literal
 import trio
 from msgspec import UNSET, Struct, UnsetType
 
-from ruview_actors.history import series
 from ruview_actors.history.journal import Tally
-from ruview_actors.history.minutes import WIDTH, Figure
+from ruview_actors.history.minutes import SECONDS, WIDTH, Figure
 from ruview_actors.history.period import Period
-from ruview_actors.history.rooms import Room
-from ruview_actors.settings.recording import EventKind
+from ruview_actors.model.events import EventKind
+from ruview_actors.settings.layout import Room
 
-_WHOLE = series.marker(lambda seconds: seconds >= 60)
-_SHORT = series.marker(lambda seconds: seconds < 60)
-_NONE = series.marker(lambda seconds: seconds == 0)
-_UNKNOWN = b"\0"
-_MARK_OR_UNKNOWN = _UNKNOWN + series.MARK * 255
-_BLANK_OR_UNKNOWN = _UNKNOWN + series.BLANK * 255
+_RUN = re.compile(rb"\x01+")
 
 
 class Gap(Struct, gc=False):
@@ -28,7 +24,7 @@ class Gap(Struct, gc=False):
     start: str
     end: str
     no_data_s: int
-    reason: Literal["not_recording", "sensors_silent"]  # of most of it
+    reason: Literal["not_recording", "sensors_silent", "not_granted"]  # of most of it
 
 
 class Stillness(Struct, gc=False):
@@ -47,9 +43,10 @@ class RateRange(Struct, gc=False):
 
 class RoomSummary(Struct, kw_only=True):
     room: str
+    partial: bool  # it is of only some of the room's nodes
     node_count: int
     occupied_s: int
-    empty_s: int
+    empty_s: int  # only time in which every node said nobody
     no_data_s: int
     partial_s: int | UnsetType = UNSET  # some of its nodes had no data, while others had
     moving_s: int
@@ -70,10 +67,10 @@ class Rates:
         self._least, self._greatest, self._total, self._minutes = 255, 0, 0, 0
 
     def add(self, means: bytes) -> None:
-        if means := means.translate(None, _UNKNOWN):
-            least, greatest = series.value_range(means)
-            self._least, self._greatest = min(self._least, least), max(self._greatest, greatest)
-            self._total += series.total(means)
+        if means := means.replace(b"\0", b""):
+            self._least = min(self._least, min(means))
+            self._greatest = max(self._greatest, max(means))
+            self._total += sum(means)
             self._minutes += len(means)
 
     def range(self) -> RateRange | None:
@@ -84,29 +81,30 @@ class Rates:
 
 
 class RoomMinutes:
-    """Each minute's largest figures among a room's nodes.
+    """A room's minutes, one byte of seconds each, from those of its nodes.
 
+    As for the household, a minute is occupied by any node's word and empty only by all of theirs.
     It works on the loop, yielding between steps: a thread would hold the GIL for longer.
     """
 
-    _SECONDS = (Figure.KNOWN, Figure.OCCUPIED, Figure.MOVING, Figure.STILL)
-
-    def __init__(self, room: Room, period: Period) -> None:
-        self._room = room
-        self._period = period
-        self._seconds: dict[Figure, bytes] = {}
+    def __init__(self, room: Room, period: Period, *, partial: bool, withheld: bool) -> None:
+        """`withheld`: the room has other nodes, which the caller may not hear of."""
+        self._room, self._period = room, period
+        self._partial, self._withheld = partial, withheld
+        self._seconds: dict[Figure, bytes] = {}  # the largest among its nodes
         self._known_by_all = b""
         self._rates: dict[Figure, Rates] = {}
 
     async def add(self, minutes: bytes, rates: Sequence[Figure]) -> None:
-        own = {figure: minutes[figure::WIDTH] for figure in self._SECONDS}
+        own = {figure: minutes[figure::WIDTH] for figure in SECONDS}
         if not self._seconds:
-            self._seconds, self._known_by_all = own, own[Figure.KNOWN]
+            known = own[Figure.KNOWN]
+            self._seconds, self._known_by_all = own, bytes(len(known)) if self._withheld else known
         else:
-            self._known_by_all = series.smaller(self._known_by_all, own[Figure.KNOWN])
+            self._known_by_all = _smaller(self._known_by_all, own[Figure.KNOWN])
             for figure, seconds in own.items():
                 await trio.lowlevel.checkpoint()
-                self._seconds[figure] = series.larger(self._seconds[figure], seconds)
+                self._seconds[figure] = _larger(self._seconds[figure], seconds)
         for figure in rates:
             await trio.lowlevel.checkpoint()
             self._rates.setdefault(figure, Rates()).add(minutes[figure::WIDTH])
@@ -114,26 +112,30 @@ class RoomMinutes:
     async def summarise(
         self, edges: Sequence[int], recording: bytes, tallies: Sequence[Tally], most_gaps: int
     ) -> RoomSummary:
-        period, known = self._period, self._seconds[Figure.KNOWN]
+        period, occupied = self._period, self._seconds[Figure.OCCUPIED]
+        known = known_by_any = self._seconds[Figure.KNOWN]
+        if known != self._known_by_all:
+            known = _larger(self._known_by_all, _smaller(occupied, known))
         spans = [period.seconds(first, end) for first, end in pairwise(edges)]
         # A reading counts for its whole second before that second is over, hence the limits.
         known_s = await self._parts(known, edges, spans)
-        occupied_s = await self._parts(self._seconds[Figure.OCCUPIED], edges, known_s)
+        occupied_s = await self._parts(occupied, edges, known_s)
         moving_s = await self._parts(self._seconds[Figure.MOVING], edges, occupied_s)
         visits = max(self._runs_of_occupancy(), _stays(self._room, tallies))
         await trio.lowlevel.checkpoint()
         stillness = self._longest_stillness()
         await trio.lowlevel.checkpoint()
-        gap_count, gaps = self._gaps(recording, most_gaps)
+        gap_count, gaps = self._gaps(known, recording, most_gaps)
         rates = {figure: rates.range() for figure, rates in self._rates.items()}
         several = len(self._room.nodes) > 1
         return RoomSummary(
             room=self._room.name,
+            partial=self._partial,
             node_count=len(self._room.nodes),
             occupied_s=sum(occupied_s),
             empty_s=sum(known_s) - sum(occupied_s),
             no_data_s=sum(spans) - sum(known_s),
-            partial_s=series.total(known) - series.total(self._known_by_all) if several else UNSET,
+            partial_s=sum(known_by_any) - sum(self._known_by_all) if several else UNSET,
             moving_s=sum(moving_s),
             visits=visits,
             longest_stillness=stillness,
@@ -149,56 +151,65 @@ class RoomMinutes:
     async def _parts(self, seconds: bytes, edges: Sequence[int], limits: list[int]) -> list[int]:
         await trio.lowlevel.checkpoint()
         return [
-            min(limit, series.total(self._period.cut(seconds, first, end)))
+            min(limit, sum(self._period.cut(seconds, first, end)))
             for (first, end), limit in zip(pairwise(edges), limits, strict=True)
         ]
 
     def _runs_of_occupancy(self) -> int:
         """Only a minute that every node saw empty ends a visit, so a gap does not."""
-        occupied = self._seconds[Figure.OCCUPIED].translate(_MARK_OR_UNKNOWN)
-        seen = series.merged(occupied, self._known_by_all.translate(_BLANK_OR_UNKNOWN))
-        return (series.BLANK + seen.translate(None, _UNKNOWN)).count(series.BLANK + series.MARK)
+        known = self._seconds[Figure.KNOWN] if self._withheld else self._known_by_all
+        minutes = zip(self._seconds[Figure.OCCUPIED], known, strict=True)
+        seen = bytes([occupied > 0 for occupied, known in minutes if occupied or known])
+        return len(_RUN.findall(seen))
 
     def _longest_stillness(self) -> Stillness | None:
         """Whole minutes that were occupied and watched throughout, so a gap ends it."""
-        seconds = self._seconds
-        marks = series.masked(
-            seconds[Figure.OCCUPIED].translate(_WHOLE),
-            seconds[Figure.STILL].translate(_WHOLE),
-            seconds[Figure.MOVING].translate(_NONE),
+        figures = (self._seconds[each] for each in (Figure.OCCUPIED, Figure.STILL, Figure.MOVING))
+        minutes = zip(*figures, strict=True)
+        runs = _runs(
+            [occupied == still == 60 and not moving for occupied, still, moving in minutes]
         )
-        if (run := series.longest_run(marks)) is None:
+        if not runs:
             return None
-        first, end = run
+        first, end = max(runs, key=lambda run: run[1] - run[0])
         return Stillness(self._period.time(self._period.kept + first), (end - first) * 60)
 
-    def _gaps(self, recording: bytes, most: int) -> tuple[int, list[Gap]]:
-        period, known = self._period, self._seconds[Figure.KNOWN]
-        marks = known.translate(_SHORT)
-        if known and known[-1] >= period.seconds(period.end - 1, period.end):
-            marks = marks[:-1] + series.BLANK
-        lead = period.kept - period.first
-        # The minutes before any data join the gap that follows them, if there is one.
-        rest = marks.lstrip(series.MARK) if lead else marks
-        start = period.end - len(rest)
-        runs = [(period.first, start)] if lead else []
-        lengths = series.run_lengths(rest)
-        count = len(runs) + len(lengths)
-        runs += [(start + a, start + b) for a, b in series.find_runs(rest, lengths[:most])]
-        runs.sort(key=lambda run: run[0] - run[1])
-        return count, [self._gap(first, end, recording) for first, end in runs[:most]]
+    def _gaps(self, known: bytes, recording: bytes, most: int) -> tuple[int, list[Gap]]:
+        """How many there are, and the longest. Of those that are as long, the latest."""
+        period = self._period
+        lacking = [seconds < 60 for seconds in known]
+        if known:
+            lacking[-1] = known[-1] < period.seconds(period.end - 1, period.end)
+        runs = [(period.kept + first, period.kept + end) for first, end in _runs(lacking)]
+        if period.kept > period.first:
+            # The minutes before any data join the gap that follows them, if there is one.
+            end = runs.pop(0)[1] if lacking and lacking[0] else period.kept
+            runs.append((period.first, end))
+        longest = heapq.nlargest(most, runs, key=lambda run: (run[1] - run[0], run[0]))
+        return len(runs), [self._gap(first, end, known, recording) for first, end in longest]
 
-    def _gap(self, first: int, end: int, recording: bytes) -> Gap:
+    def _gap(self, first: int, end: int, known: bytes, recording: bytes) -> Gap:
         period = self._period
         span = period.seconds(first, end)
-        missing = span - series.total(period.cut(self._seconds[Figure.KNOWN], first, end))
-        unrecorded = span - series.total(period.cut(recording, first, end))
-        return Gap(
-            period.time(first),
-            period.time(end),
-            missing,
-            "not_recording" if 2 * unrecorded >= missing else "sensors_silent",
-        )
+        missing = span - sum(period.cut(known, first, end))
+        unrecorded = span - sum(period.cut(recording, first, end))
+        reason: Literal["not_granted", "sensors_silent"]
+        reason = "not_granted" if self._withheld else "sensors_silent"
+        start, stop = period.time(first), period.time(end)
+        return Gap(start, stop, missing, "not_recording" if 2 * unrecorded >= missing else reason)
+
+
+def _larger(ours: bytes, theirs: bytes) -> bytes:
+    return bytes([a if a > b else b for a, b in zip(ours, theirs, strict=True)])
+
+
+def _smaller(ours: bytes, theirs: bytes) -> bytes:
+    return bytes([a if a < b else b for a, b in zip(ours, theirs, strict=True)])
+
+
+def _runs(flags: list[bool]) -> list[tuple[int, int]]:
+    """Where each run of true flags starts and ends."""
+    return [match.span() for match in _RUN.finditer(bytes(flags))]
 
 
 def _stays(room: Room, tallies: Sequence[Tally]) -> int:

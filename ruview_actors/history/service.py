@@ -1,27 +1,26 @@
-"""The recorder as the rest of the program sees it."""
+"""History as the rest of the program sees it."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 import trio
 
-from ruview_actors.access.policy import Policy
-from ruview_actors.alerts.actor import Alerter
-from ruview_actors.alerts.routes import routes_of
 from ruview_actors.history.backlog import Backlog
-from ruview_actors.history.clock import local_time
-from ruview_actors.history.handle import Handle, Unavailable
-from ruview_actors.history.rooms import Occupancy, Room, rooms_of
-from ruview_actors.history.status import Recording, RoomStatus, as_left, is_current, last_break
-from ruview_actors.history.store import Store, Watch
-from ruview_actors.history.watcher import Watcher
-from ruview_actors.history.writer import HistoryWriter
+from ruview_actors.history.status import Recording, as_left, is_current, last_break
+from ruview_actors.history.store import Coverage, Store
+from ruview_actors.history.writer import HistoryWriter, Role, Routing
+from ruview_actors.household.actor import Household
+from ruview_actors.household.reports import Checkpoint
 from ruview_actors.model.errors import Code, Refusal
-from ruview_actors.model.events import BURST_GAP_MS, Event, Granted, Subject
-from ruview_actors.model.times import now_ms
-from ruview_actors.sensing.cache import Cache
-from ruview_actors.settings.recording import EventKind
+from ruview_actors.model.events import Event
+from ruview_actors.model.nodes import NodeFilter
+from ruview_actors.model.times import now_ms, to_ms
+from ruview_actors.sensing.tree import RESTART_BACKOFF
 from ruview_actors.settings.resolved import Settings
+from ruview_actors.storage.database import Busy, Database, Unavailable
 from supervisors import Child, Context, Supervisor
 
 T = TypeVar("T")
@@ -30,131 +29,105 @@ PATIENCE_S = 10.0
 _GRACE_S = 2.0
 
 
-class Recorder:
-    """Its state outlives its actors. Raises SetupError for a bad alert rule."""
-
-    def __init__(self, settings: Settings, cache: Cache, policy: Policy) -> None:
-        routes = routes_of(settings)
-        self._layout, self._cache = settings.layout, cache
-        self._rooms: tuple[int, list[Room]] = (-1, [])  # and the number of nodes at the time
-        self._backlog = Backlog()
-        self.watcher = Watcher(settings, cache, policy, self._backlog)
-        self.keeper = HistoryWriter(settings, self.watcher, self._backlog, routes)
-        self._alerters = [Alerter(r, self.keeper, self.watcher, self._backlog) for r in routes]
+class History:
+    def __init__(
+        self, settings: Settings, household: Household, backlog: Backlog, routing: Routing
+    ) -> None:
+        self._settings, self._household, self._backlog = settings, household, backlog
+        self.writer = HistoryWriter(settings, household, backlog, routing)
         # Questions have their own connection, so that a long one never delays a fall.
-        self._reader = Handle(settings)
+        self._reader = Database(settings.home.history_file, partial(Store, settings))
 
     def child(self) -> Supervisor:
-        children = [Child("reader", self._own_reader), self.keeper.child(), self.watcher.child()]
-        children += [alerter.child() for alerter in self._alerters]
-        return Supervisor("recorder", children, max_restarts=10)
-
-    def real_nodes(self) -> list[str]:
-        return [node.node_id for node in self._cache.nodes.values() if not node.simulator]
-
-    def rooms(self) -> list[Room]:
-        # The cache forgets no node, so their number tells when there are new ones.
-        if self._rooms[0] != len(self._cache.nodes):
-            self._rooms = (len(self._cache.nodes), rooms_of(self._layout, self.real_nodes()))
-        return self._rooms[1]
-
-    def room_status(self, room: Room, now: float) -> RoomStatus:
-        observer = self.watcher.observer
-        tracks = observer.tracks_of(room) if observer else []
-        state, change = observer.state_of(room, now) if observer else (Occupancy.UNKNOWN, None)
-        since_ms, exact = None, False
-        if observer and change:
-            since_ms, exact = self.watcher.clock.ms(change.at), change.seen
-            if not exact and observer.is_starting(change.at) and (stay := self._stay(room, state)):
-                since_ms, exact = stay.timestamp_ms, not stay.after_gap
-        counts = [t.n_persons for t in tracks if t.holds(now) and t.n_persons is not None]
-        live = {track.node_id for track in tracks if track.latest.is_fresh(now)}
-        return RoomStatus(
-            room=room.name,
-            state=state,
-            since_ms=since_ms,
-            since=None if since_ms is None else local_time(since_ms, self.keeper.zone),
-            since_exact=exact,
-            n_persons={Occupancy.EMPTY: 0, Occupancy.OCCUPIED: max(counts, default=None)}.get(
-                state
-            ),
-            node_ids=room.nodes,
-            silent_node_ids=[node_id for node_id in room.nodes if node_id not in live],
-        )
-
-    def _stay(self, room: Room, state: Occupancy) -> Event | None:
-        """How this state began, if another process saw that and has been recording since."""
-        stay = self.keeper.stays.get(Subject(room.nodes))
-        kind = EventKind.ARRIVED if state is Occupancy.OCCUPIED else EventKind.LEFT
-        since_ms = self.keeper.view.watch.since_ms
-        return stay if stay and stay.kind is kind and stay.timestamp_ms >= since_ms else None
+        children = [Child("reader", self._own_reader), self.writer.child()]
+        return Supervisor("history", children, max_restarts=10, backoff=RESTART_BACKOFF)
 
     def recording(self) -> Recording:
-        keeper, watch = self.keeper, self.keeper.view.watch
-        if keeper.problem:
-            return Recording(by="nobody", since_ms=None, note=None, problem=keeper.problem)
-        if not keeper.leading:
+        writer, coverage, progress = self.writer, self.writer.view.coverage, self._backlog.progress
+        problem = writer.problem
+        if not (problem or self._household.running):
+            problem = "the part that follows the home is restarting"
+        if problem:
+            return Recording(by="nobody", since_ms=None, note=None, problem=problem)
+        began_at = self._household.watching_since_at
+        if writer.role is not Role.LEADING:
             # The other process may be starting, or resuming, at the same moment as this one.
-            observer = self.watcher.observer
-            if observer and trio.current_time() - observer.started_at < _GRACE_S:
-                watch = watch if is_current(watch) else Watch(watch.written_ms, now_ms(), now_ms())
-            return as_left(watch)
-        if keeper.is_behind() and (progress := self.watcher.progress):
-            watch = watch.continued_by(progress)
-        note = last_break(watch)
-        return Recording(by="this_process", since_ms=watch.since_ms, note=note, problem=None)
+            if time.time() - began_at < _GRACE_S and not is_current(coverage):
+                coverage = Coverage(coverage.written_ms, now_ms(), now_ms())
+            return as_left(coverage)
+        coverage = coverage.continued_by(progress) if progress else coverage
+        if coverage.written_ms < to_ms(began_at):  # its first checkpoint is on the way
+            coverage = coverage.continued_by(Checkpoint(began_at, began_at, began_at, True))
+        note = last_break(coverage)
+        return Recording(by="this_process", since_ms=coverage.since_ms, note=note, problem=None)
 
-    def alert_problems(self) -> list[str]:
-        return [f"{each.route.name}: {each.problem}" for each in self._alerters if each.problem]
-
-    def open_falls(self) -> list[Event]:
-        """Oldest first. While recording fails, they include those known only to this process."""
-        view = self.keeper.view
-        if not self.recording().problem:
-            return list(view.open_falls)
-        stored = {fall.node_id: fall.timestamp_ms for fall in view.open_falls}
-        unstored = [
-            fall
-            for fall in self._backlog.unstored_falls()
-            if self.keeper.leading
-            or fall.timestamp_ms
-            > max(view.watch.written_ms, stored.get(fall.node_id, 0) + BURST_GAP_MS)
-        ]
-        return [*view.open_falls, *(fall.dated(self.keeper.zone) for fall in unstored)]
+    def open_falls(self, granted: NodeFilter) -> tuple[Iterator[Event], int]:
+        """The newest first, and how many there are. They include those not yet stored."""
+        view, zone = self.writer.view, self._settings.time_zone
+        unstored = self._backlog.unstored_falls()
+        if unstored:
+            stored = {fall.event_id for fall in view.open_falls.newest_first}
+            # Another process has stored, and someone may have acknowledged, the older ones.
+            after_ms = view.coverage.written_ms if self.writer.role is Role.STANDING_BY else -1
+            is_kept = self.writer.role is Role.STANDING_BY and not self.recording().problem
+            unstored = [
+                fall
+                for fall in reversed(unstored)
+                if not is_kept
+                and fall.event_id not in stored
+                and fall.timestamp_ms > after_ms
+                and fall.subject.is_visible(granted)
+            ]
+        count = sum(n for subject, n in view.open_falls.counts if subject.is_visible(granted))
+        falls = (
+            fall.shown(zone, granted)
+            for fall in chain(unstored, view.open_falls.newest_first)
+            if fall.subject.is_visible(granted)
+        )
+        return falls, count + len(unstored)
 
     async def wait_for_news(self, cursor: int) -> None:
         """Return once any process has stored an event past `cursor`, or recording fails."""
-        while self.keeper.view.last_cursor <= cursor and not self.keeper.problem:
-            await self.keeper.next_change().wait()
+        while self.writer.view.last_cursor <= cursor and not self.writer.problem:
+            await self.writer.next_change().wait()
 
-    async def catch_up(self) -> None:
-        """Store the history that this process has gathered, if it is the one recording."""
-        if self.keeper.leading and not self.keeper.problem:
-            self.watcher.flush_unless_recent()
-            with trio.move_on_after(PATIENCE_S):
-                while self.keeper.is_behind():
-                    await self.keeper.next_change().wait()
+    async def catch_up(self, *, with_minutes: bool = False) -> None:
+        """Store what the household already knows, if this process is the one recording."""
+        writer, backlog = self.writer, self._backlog
+        if writer.role is not Role.LEADING:
+            return
+        if with_minutes and writer.view.coverage.written_ms // 1000 != now_ms() // 1000:
+            await self._household.checkpoint()
+
+        def is_behind() -> bool:
+            return bool(backlog or backlog.has_checkpoint) if with_minutes else backlog.has_events
+
+        with trio.move_on_after(PATIENCE_S):
+            while is_behind() and writer.role is Role.LEADING and not writer.problem:
+                backlog.urgent.set()
+                await writer.next_change().wait()
 
     async def use(self, work: Callable[[Store], T]) -> T:
         """Run `work` on the history file, in a thread. Raises Refusal."""
         try:
-            with trio.move_on_after(PATIENCE_S):
-                return await self._reader.use(work)
+            return await self._reader.use(work, within_s=PATIENCE_S)
+        except Busy:
+            message = "Too many questions are waiting for history.db. Try again."
+            raise Refusal(Code.LIMIT_EXCEEDED, message, retry_after_ms=1000) from None
         except Unavailable as error:
             raise storage_refusal(str(error)) from None
-        message = "Too many questions are waiting for history.db. Try again."
-        raise Refusal(Code.LIMIT_EXCEEDED, message, retry_after_ms=1000)
 
     async def acknowledge(
-        self, event_id: str, granted: Granted, who: str, note: str
+        self, event_id: str, granted: NodeFilter, who: str, note: str
     ) -> Event | None:
+        await self.catch_up()
         event = await self.use(
             lambda store: store.journal.acknowledge(event_id, granted, who, note)
         )
-        if event is None and self.keeper.problem:  # it may be a fall that waits in memory
-            raise storage_refusal(self.keeper.problem)
+        if event is None and self.writer.problem:  # it may be a fall that waits in memory
+            raise storage_refusal(self.writer.problem)
         try:
-            await self.keeper.refresh()
+            await self.writer.refresh()
         except Unavailable as error:
             raise storage_refusal(str(error)) from None
         return event

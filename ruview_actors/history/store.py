@@ -1,18 +1,18 @@
 """The history file, which several processes share. Everything here blocks."""
 
-import sqlite3
-from collections.abc import Callable, Iterable, Sequence
+import heapq
+import time
+from collections.abc import Callable, Iterable
 
-import msgspec
 from msgspec import Struct, structs
 
 from ruview_actors.history import minutes
-from ruview_actors.history.clock import DAY_MS, MINUTE_MS, home_zone
-from ruview_actors.history.journal import Journal, Selection
-from ruview_actors.history.minutes import Slice
-from ruview_actors.model.events import SILENCE, STAY, Event, Observation, Subject
-from ruview_actors.model.times import now_ms
-from ruview_actors.settings.recording import EventKind
+from ruview_actors.history.backlog import Batch
+from ruview_actors.history.journal import Journal
+from ruview_actors.household.memory import Erasure, Recollection, Saved, erased, node_key
+from ruview_actors.household.reports import Checkpoint
+from ruview_actors.model.events import Event, EventKind
+from ruview_actors.model.times import DAY_MS, MINUTE_MS, now_ms, to_ms
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.storage.sqlite import StorageError, open_database, scrub, transaction
 
@@ -37,13 +37,24 @@ _MIGRATIONS = (
         hearing INTEGER NOT NULL, wanted_ms INTEGER NOT NULL);
     INSERT INTO watch VALUES (0, 0, 0, 1, 0)
     """,
+    """
+    CREATE TABLE household (key TEXT PRIMARY KEY, record BLOB NOT NULL) WITHOUT ROWID;
+    ALTER TABLE purges ADD COLUMN forget INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX falls_by_time ON events (timestamp_ms) WHERE kind = 'fall';
+    UPDATE events SET body = json_set(body, '$.node_ids', json_extract(subject, '$.nodes'))
+        WHERE json_extract(subject, '$.nodes') NOT NULL;
+    UPDATE events SET body = json_set(
+            body, '$.server', coalesce(json_extract(subject, '$.server'), ''))
+        WHERE json_extract(subject, '$.nodes') IS NULL
+    """,
 )
-FAULTS = (StorageError, sqlite3.Error, OSError, msgspec.DecodeError)
 _PURGE_MEMORY_MS = 3_600_000
 _SEAMLESS_MS = 1_000
 
+Erasures = dict[tuple[int, int], Erasure]  # by row and time
 
-class Watch(Struct, frozen=True):
+
+class Coverage(Struct, frozen=True):
     """What the recording process leaves for the others to read."""
 
     previous_ms: int = 0  # when the stretch before this one ended; 0 if there was none
@@ -52,7 +63,10 @@ class Watch(Struct, frozen=True):
     hearing: bool = True  # whether any node reaches it
     wanted_ms: int = 0  # when a process that does hear nodes last asked to take over
 
-    def continued_by(self, progress: "Watch") -> "Watch":
+    def continued_by(self, checkpoint: Checkpoint) -> "Coverage":
+        progress = Coverage(
+            0, to_ms(checkpoint.since_at), to_ms(checkpoint.until_at), checkpoint.hearing
+        )
         previous_ms, since_ms = self.previous_ms, self.since_ms
         if (
             not progress.since_ms - _SEAMLESS_MS
@@ -60,12 +74,15 @@ class Watch(Struct, frozen=True):
             <= progress.written_ms + _SEAMLESS_MS
         ):
             previous_ms, since_ms = min(self.written_ms, progress.since_ms), progress.since_ms
-        return Watch(previous_ms, since_ms, progress.written_ms, progress.hearing, self.wanted_ms)
+        return Coverage(
+            previous_ms, since_ms, progress.written_ms, progress.hearing, self.wanted_ms
+        )
 
 
 class Store:
     def __init__(self, settings: Settings) -> None:
-        self.zone = home_zone(settings)
+        self.zone = settings.time_zone
+        self._layout = settings.layout
         self._retention_ms = int(settings.config.history.retention_days * DAY_MS)
         self._database = open_database(settings.home.history_file, _APPLICATION_ID, _MIGRATIONS)
         self.journal = Journal(self._database, self.zone)
@@ -78,58 +95,75 @@ class Store:
         (theirs,) = self._database.execute("PRAGMA data_version").fetchone()
         return theirs, self._database.total_changes
 
-    def watch(self) -> Watch:
+    def coverage(self) -> Coverage:
         if (row := self._database.execute("SELECT * FROM watch").fetchone()) is None:
             raise StorageError("its record of who is recording is missing")
-        return Watch(*row)
+        return Coverage(*row)
 
     def ask_to_take_over(self) -> None:
         self._database.execute("UPDATE watch SET wanted_ms = ?", (now_ms(),))
 
     def write(
-        self,
-        observations: Iterable[Observation],
-        routes: Callable[[Event], Iterable[str]],
-        slices: Sequence[Slice] = (),
-        progress: Watch | None = None,
+        self, batch: Batch, routes: Callable[[Event], Iterable[str]], applied: Erasures
     ) -> None:
-        """All or nothing."""
+        """All or nothing. `applied` are the erasures that the household already knows of."""
         with transaction(self._database):
-            query = "SELECT node_id, max(before_ms) FROM purges GROUP BY node_id"
-            purged = dict(self._database.execute(query))
+            erasures = self.erasures()
+            purges = [each for each in erasures.values() if not each.forget]
 
             def purged_ms(*node_ids: str) -> int:
-                return max(int(purged.get(node_id, 0)) for node_id in (None, *node_ids))
+                return max(
+                    (p.before_ms for p in purges if p.node_id in (None, *node_ids)), default=0
+                )
 
-            for seen in observations:
-                if seen.event.timestamp_ms >= purged_ms(*seen.subject.nodes):
-                    self.journal.add(seen, routes(seen.event))
-            for piece in slices:
+            changes = ((event, True) for event in batch.changes)
+            for event, is_new in heapq.merge(changes, batch.falls, key=_when):
+                if event.timestamp_ms >= purged_ms(*event.node_ids):
+                    self.journal.add(event, routes(event), is_new=is_new)
+            for piece in batch.slices:
                 minutes.add(self._database, piece.after(purged_ms(piece.node_id)))
-            if progress:
-                self._advance(progress)
+            if erasures.keys() <= applied.keys():
+                self._save(batch.saved)
+            if batch.progress:
+                self._advance(batch.progress)
 
-    def _advance(self, progress: Watch) -> None:
-        merged = self.watch().continued_by(progress)
+    def _advance(self, progress: Checkpoint) -> None:
+        merged = self.coverage().continued_by(progress)
         self._database.execute("DELETE FROM watch")
         self._database.execute("INSERT INTO watch VALUES (?, ?, ?, ?, ?)", structs.astuple(merged))
 
-    def stays(self) -> dict[Subject, Event]:
-        """Each room's last arrival or departure, if none of its nodes has been silent since."""
-        latest_of = self.journal.latest_of
+    def recollection(self) -> Recollection:
+        return Recollection(self._saved(), self.journal.topics_on())
 
-        def is_current(stay: Event, subject: Subject) -> bool:
-            silences = (latest_of(Subject((node_id,)), SILENCE) for node_id in subject.nodes)
-            return all(
-                event.kind is EventKind.NODE_BACK and event.timestamp_ms <= stay.timestamp_ms
-                for event in filter(None, silences)
-            )
-
+    def erasures(self) -> Erasures:
+        """The last hour's, oldest first."""
+        rows = self._database.execute(
+            "SELECT rowid, purged_ms, node_id, before_ms, forget FROM purges"
+        )
         return {
-            subject: stay
-            for subject in self.journal.subjects(Selection())
-            if (stay := latest_of(subject, STAY)) and is_current(stay, subject)
+            (row, at): Erasure(node, before, bool(forget)) for row, at, node, before, forget in rows
         }
+
+    def forget(self, node_id: str) -> bool:
+        """Stop expecting a node. Its history stays. False if it is not remembered."""
+        with transaction(self._database):
+            if known := node_key(node_id) in self._saved():
+                self._erase(Erasure(node_id, now_ms(), forget=True))
+        return known
+
+    def _saved(self) -> Saved:
+        return dict(self._database.execute("SELECT key, record FROM household"))
+
+    def _save(self, saved: Saved) -> None:
+        self._database.executemany("INSERT OR REPLACE INTO household VALUES (?, ?)", saved.items())
+
+    def _erase(self, erasure: Erasure) -> None:
+        """From the saved household now, and from running ones when they next look."""
+        kept = erased(self._saved(), self._layout, erasure, time.time())
+        self._database.execute("DELETE FROM household")
+        self._save(kept)
+        row = (erasure.node_id, erasure.before_ms, now_ms(), erasure.forget)
+        self._database.execute("INSERT INTO purges VALUES (?, ?, ?, ?)", row)
 
     def node_ids(self) -> list[str]:
         """The nodes that have history."""
@@ -164,16 +198,20 @@ class Store:
         with transaction(self._database):
             events = self.journal.erase(node_id, end_ms, keep_open=False)
             days = minutes.erase(self._database, node_id, -(-end_ms // MINUTE_MS))
-            fence = (node_id, min(end_ms, now), now)
-            self._database.execute("INSERT INTO purges VALUES (?, ?, ?)", fence)
+            self._erase(Erasure(node_id, min(end_ms, now)))
             if node_id is None:
                 self._database.execute(
                     "UPDATE watch SET previous_ms = 0, "
                     "since_ms = min(max(since_ms, ?1), written_ms) WHERE previous_ms < ?1",
-                    fence[1:2],
+                    (min(end_ms, now),),
                 )
         return events, days
 
     def scrub(self) -> None:
         if not scrub(self._database):
             raise StorageError("another program is reading it; close that and purge again")
+
+
+def _when(pending: tuple[Event, bool]) -> tuple[int, bool]:
+    """A fall comes before the primitive that it turns on."""
+    return pending[0].timestamp_ms, pending[0].kind is EventKind.PRIMITIVE

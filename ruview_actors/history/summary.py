@@ -11,19 +11,17 @@ import msgspec
 import trio
 from msgspec import Struct
 
-from ruview_actors.history import series
-from ruview_actors.history.clock import MINUTE_MS
 from ruview_actors.history.journal import Selection
 from ruview_actors.history.minutes import RECORDER, WIDTH, Figure
 from ruview_actors.history.period import Period
 from ruview_actors.history.room_summary import RoomMinutes, RoomSummary
-from ruview_actors.history.rooms import Room, check_node, named_room, room_of, rooms_of, within
 from ruview_actors.history.status import Recording
 from ruview_actors.history.store import Store
 from ruview_actors.model.errors import Code, Refusal
-from ruview_actors.model.events import Event, Granted
-from ruview_actors.model.times import now_ms, parse_time
-from ruview_actors.settings.recording import EventKind
+from ruview_actors.model.events import Event, EventKind
+from ruview_actors.model.nodes import ALL_NODES, NodeFilter
+from ruview_actors.model.times import MINUTE_MS, now_ms, parse_time
+from ruview_actors.settings.layout import Room, check_node, visible_rooms
 from ruview_actors.settings.resolved import Settings
 
 T = TypeVar("T")
@@ -41,12 +39,12 @@ class Use(Protocol):
 
 
 @attrs.frozen(kw_only=True)
-class Question:
+class SummaryRequest:
     since: str
     until: str | None
     node_id: str | None
     room: str | None
-    granted: Granted = None
+    granted: NodeFilter = ALL_NODES
     live_nodes: Sequence[str] = ()  # they may have no history yet
     rates: Callable[[str], Sequence[Figure]]  # those that may be told of a node
 
@@ -58,6 +56,7 @@ class Summary(Struct, kw_only=True):
     until_ms: int
     time_zone: str
     simulated: bool
+    partial: bool  # some of the home's nodes are not granted
     recording: Recording
     not_recording_s: int
     events: dict[EventKind, int]
@@ -68,14 +67,17 @@ class Summary(Struct, kw_only=True):
 
 
 async def summarise(
-    settings: Settings, use: Use, question: Question, recording: Recording
+    settings: Settings, use: Use, request: SummaryRequest, recording: Recording
 ) -> Summary:
-    """Raises Refusal for a bad question, and whatever `use` raises."""
-    period, until_ms, stored_nodes = await use(partial(_frame, question, recording))
-    rooms = _chosen_rooms(settings, question, [*stored_nodes, *question.live_nodes])
+    """Raises Refusal for a bad request, and whatever `use` raises."""
+    period, until_ms, stored_nodes = await use(partial(_frame, request, recording))
+    node_ids = [*stored_nodes, *request.live_nodes]
+    rooms = _chosen_rooms(settings, request, node_ids)
     selection = Selection(
-        granted=question.granted,
-        nodes=frozenset(rooms[0].nodes) if question.node_id or question.room else None,
+        granted=request.granted,
+        nodes=NodeFilter(frozenset(rooms[0].nodes))
+        if request.node_id or request.room
+        else ALL_NODES,
         since_ms=period.unix_ms(period.first),
         until_ms=until_ms,
     )
@@ -96,9 +98,11 @@ async def summarise(
     most_gaps = MAX_GAPS if len(rooms) <= 4 else 5
     summaries = []
     for room in rooms[:MAX_ROOMS]:
-        minutes = RoomMinutes(room, period)
+        is_part = room != settings.layout.room_of(room.nodes[0])
+        withheld = is_part and request.node_id is None
+        minutes = RoomMinutes(room, period, partial=is_part, withheld=withheld)
         for node_id in room.nodes:
-            await minutes.add(await use(partial(read, node_id)), question.rates(node_id))
+            await minutes.add(await use(partial(read, node_id)), request.rates(node_id))
         summaries.append(await minutes.summarise(edges, recorded, tallies, most_gaps))
     counts: Counter[EventKind] = Counter()
     for tally in tallies:
@@ -110,8 +114,9 @@ async def summarise(
         until_ms=period.unix_ms(period.end),
         time_zone=str(period.zone),
         simulated=settings.demo,
+        partial=not request.granted.covers([*node_ids, *settings.layout.node_ids]),
         recording=recording,
-        not_recording_s=max(0, period.seconds(period.first, period.end) - series.total(recorded)),
+        not_recording_s=max(0, period.seconds(period.first, period.end) - sum(recorded)),
         events=dict(counts),
         falls=[msgspec.structs.replace(fall, note=msgspec.UNSET) for fall in falls],
         series_edges=[period.time(edge) for edge in edges],
@@ -122,18 +127,20 @@ async def summarise(
     return summary
 
 
-def _frame(question: Question, recording: Recording, store: Store) -> tuple[Period, int, list[str]]:
+def _frame(
+    request: SummaryRequest, recording: Recording, store: Store
+) -> tuple[Period, int, list[str]]:
     """Also the end of the range for events, which are stored sooner than history is."""
     now = now_ms()
     since_ms, until_ms = (
         _parsed(name, text, now, store)
-        for name, text in (("since", question.since), ("until", question.until or "now"))
+        for name, text in (("since", request.since), ("until", request.until or "now"))
     )
     if since_ms > now or since_ms >= until_ms:
         raise Refusal(Code.INVALID_PARAMS, "since must be in the past, and before until.")
     first = since_ms // MINUTE_MS
     # What the recording process has yet to write is no gap, so the answer ends before it.
-    known_ms = now if recording.problem else min(now, store.watch().written_ms)
+    known_ms = now if recording.problem else min(now, store.coverage().written_ms)
     until_ms = now + 1000 if until_ms >= now else -(-until_ms // MINUTE_MS) * MINUTE_MS
     end_s = max(first * 60, min(until_ms, known_ms) // 1000)
     end = -(-end_s // 60)
@@ -149,14 +156,16 @@ def _parsed(name: str, text: str, now: int, store: Store) -> int:
         raise Refusal(Code.INVALID_PARAMS, f"{name}: {error}") from None
 
 
-def _chosen_rooms(settings: Settings, question: Question, node_ids: list[str]) -> Sequence[Room]:
-    rooms = within(rooms_of(settings.layout, node_ids), question.granted)
-    if question.room is not None:
-        rooms = [named_room(rooms, question.room)]
-    if (node_id := question.node_id) is None:
-        return rooms
-    check_node(rooms, node_id)
-    return [Room(room_of(settings.layout, node_id).name, (node_id,))]
+def _chosen_rooms(
+    settings: Settings, request: SummaryRequest, node_ids: list[str]
+) -> Sequence[Room]:
+    """Each with only the nodes that the answer is worked out from."""
+    layout, granted = settings.layout, request.granted
+    rooms = visible_rooms(layout.rooms_of(node_ids), granted, request.room)
+    if (node_id := request.node_id) is None:
+        return [Room(room.name, tuple(granted.among(room.nodes))) for room in rooms]
+    check_node(rooms, granted, node_id)
+    return [Room(layout.room_of(node_id).name, (node_id,))]
 
 
 async def _fit(summary: Summary) -> None:

@@ -1,23 +1,71 @@
-"""What happened in the home, as immutable records."""
+"""What happened in the home: the one record that is published, stored, listed and alerted."""
 
-import os
 from datetime import tzinfo
-from typing import Any
+from enum import StrEnum
 
 from msgspec import UNSET, Struct, UnsetType, structs
 
-from ruview_actors.history.clock import local_time
-from ruview_actors.settings.recording import EventKind
-
-# Flagged packets this close together are one fall.
-BURST_GAP_MS = 10_000
-# A flag that sticks must not hide later falls inside one that was acknowledged.
-MAX_BURST_MS = 300_000
+from ruview_actors.model.nodes import ALL_NODES, NodeFilter
+from ruview_actors.model.times import local_time
 
 MAX_NOTE_LENGTH = 500
+
+
+class EventKind(StrEnum):
+    FALL = "fall"
+    ARRIVED = "arrived"
+    LEFT = "left"
+    NODE_SILENT = "node_silent"
+    NODE_BACK = "node_back"
+    SENSOR_FAULT = "sensor_fault"
+    UPSTREAM_LOST = "upstream_lost"
+    UPSTREAM_BACK = "upstream_back"
+    PRIMITIVE = "primitive"
+
+
+class Fault(StrEnum):
+    FALL_FLAG_STUCK = "fall_flag_stuck"
+
+
 STAY, SILENCE = "stay", "silence"  # the topics of arrived and left, node_silent and node_back
 
-Granted = frozenset[str] | None  # the nodes that a caller may hear of; None is all of them
+_TOPICS = {
+    EventKind.ARRIVED: STAY,
+    EventKind.LEFT: STAY,
+    EventKind.NODE_SILENT: SILENCE,
+    EventKind.NODE_BACK: SILENCE,
+}
+_ENDINGS = (EventKind.LEFT, EventKind.NODE_BACK, EventKind.UPSTREAM_BACK)
+_PHRASES = {
+    EventKind.ARRIVED: "Someone arrived",
+    EventKind.LEFT: "Someone is no longer sensed",  # they may be lying still, so not "left"
+    EventKind.NODE_SILENT: "Sensor silent",
+    EventKind.NODE_BACK: "Sensor back",
+    EventKind.UPSTREAM_LOST: "Link lost",
+    EventKind.UPSTREAM_BACK: "Link back",
+}
+_FAULTS = {Fault.FALL_FLAG_STUCK: "the fall flag is stuck on, so new falls cannot be told"}
+
+
+class LastSeen(Struct, frozen=True, gc=False):
+    room: str
+    timestamp_ms: int
+
+
+class Subject(Struct, frozen=True, omit_defaults=True, gc=False):
+    """The nodes that an event was derived from or, for a link, the server that it carries."""
+
+    nodes: tuple[str, ...] = ()
+    server: str = ""
+    shared: bool = False  # each of the nodes saw it for itself, as several do a fall
+
+    def is_visible(self, granted: NodeFilter) -> bool:
+        if self.nodes and not self.shared:
+            return granted.covers(self.nodes)
+        return self.concerns(granted)
+
+    def concerns(self, nodes: NodeFilter) -> bool:
+        return bool(nodes.among(self.nodes)) if self.nodes else nodes.touches(self.server)
 
 
 class Event(Struct, frozen=True, kw_only=True, gc=False):
@@ -26,6 +74,7 @@ class Event(Struct, frozen=True, kw_only=True, gc=False):
     event_id: str
     kind: EventKind
     node_id: str | None
+    node_ids: tuple[str, ...] = ()  # those that it was derived from
     room: str | None
     timestamp_ms: int
     time: str | UnsetType = UNSET  # in the home's time zone; added when it is read
@@ -36,17 +85,29 @@ class Event(Struct, frozen=True, kw_only=True, gc=False):
     acknowledged_ms: int | UnsetType = UNSET
     note: str | UnsetType = UNSET
     flagged_until_ms: int | UnsetType = UNSET
-    movement_resumed: bool | UnsetType | None = UNSET  # None: the node has not said
+    movement_resumed: bool | UnsetType | None = UNSET  # None: not known
     movement_resumed_ms: int | UnsetType = UNSET
     after_gap: bool | UnsetType = UNSET  # it happened unseen, some time before `timestamp_ms`
+    last_seen: LastSeen | UnsetType = UNSET
     upstream: str | UnsetType = UNSET
+    server: str | UnsetType = UNSET
     primitive: str | UnsetType = UNSET
+    fault: Fault | UnsetType = UNSET
     active: bool | UnsetType = UNSET
 
-    @classmethod
-    def new(cls, **fields: Any) -> "Event":
-        # Named before it is stored, so that an alert can go out while the disk is full.
-        return cls(event_id=f"ev_{os.urandom(8).hex()}", **fields)
+    @property
+    def subject(self) -> Subject:
+        shared = self.kind is EventKind.FALL and len(self.node_ids) > 1
+        return Subject(self.node_ids, self.server or "", shared)
+
+    @property
+    def topic(self) -> str:
+        """What it turns on or off for its subject. Every topic starts off."""
+        return self.primitive or self.upstream or self.fault or _TOPICS.get(self.kind, self.kind)
+
+    @property
+    def is_on(self) -> bool:
+        return self.active is not False and self.kind not in _ENDINGS
 
     @property
     def is_open(self) -> bool:
@@ -56,8 +117,13 @@ class Event(Struct, frozen=True, kw_only=True, gc=False):
     def is_stored(self) -> bool:
         return self.cursor is not UNSET
 
-    def dated(self, zone: tzinfo) -> "Event":
-        return structs.replace(self, time=local_time(self.timestamp_ms, zone))
+    def shown(self, zone: tzinfo, granted: NodeFilter = ALL_NODES) -> "Event":
+        """With its local time, and naming only granted nodes. It must be visible to them."""
+        event = structs.replace(self, time=local_time(self.timestamp_ms, zone))
+        if granted.covers(self.node_ids):
+            return event
+        node_ids = tuple(granted.among(self.node_ids))
+        return structs.replace(event, node_id=node_ids[0], node_ids=node_ids)
 
     def describe(self) -> str:
         """One line for a person."""
@@ -70,45 +136,8 @@ class Event(Struct, frozen=True, kw_only=True, gc=False):
                 return f"Possible fall: {place}{after.get(self.movement_resumed, '')}"  # type: ignore[arg-type]
             case EventKind.PRIMITIVE:
                 return f"{self.primitive} {'began' if self.active else 'ended'}: {place}"
+            case EventKind.SENSOR_FAULT if self.active and self.fault:
+                return f"Sensor fault: {place}: {_FAULTS[self.fault]}"
+            case EventKind.SENSOR_FAULT:
+                return f"Sensor fault ended: {place}"
         return f"{_PHRASES[self.kind]}: {self.upstream or place}"
-
-
-_PHRASES = {
-    EventKind.ARRIVED: "Someone arrived",
-    EventKind.LEFT: "Everyone left",
-    EventKind.NODE_SILENT: "Sensor silent",
-    EventKind.NODE_BACK: "Sensor back",
-    EventKind.UPSTREAM_LOST: "Link lost",
-    EventKind.UPSTREAM_BACK: "Link back",
-}
-
-
-class Subject(Struct, frozen=True, omit_defaults=True, gc=False):
-    """The nodes that an event was derived from or, for a link, the server that it carries."""
-
-    nodes: tuple[str, ...] = ()
-    server: str = ""
-
-    def is_visible(self, granted: Granted) -> bool:
-        if granted is None:
-            return True
-        return granted.issuperset(self.nodes) if self.nodes else self.concerns(granted)
-
-    def concerns(self, node_ids: frozenset[str]) -> bool:
-        if self.nodes:
-            return not node_ids.isdisjoint(self.nodes)
-        return any(node_id.rpartition(".")[0] == self.server for node_id in node_ids)
-
-
-class Observation(Struct, frozen=True, gc=False):
-    """A fall, or the claim that a topic of a subject is now on or off.
-
-    A claim is stored only if it differs from the last stored one, and a topic starts off. So a
-    restart, a retry or a second process can repeat a claim and make no second event. A fall
-    that is not `on` is later word on one, and so cannot bring it back after a purge.
-    """
-
-    event: Event
-    subject: Subject
-    topic: str
-    on: bool

@@ -5,6 +5,8 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from ruview_actors.model.nodes import NodeId
+
 MIN_FRESH_S = 1.0
 MAX_FRESH_S = 15.0
 MAX_WINDOW_S = 600
@@ -68,7 +70,7 @@ class Scan(Reading, frozen=True, kw_only=True):
     identity_risk_score: float | None
     privacy_class: int
     class_inferred: bool
-    n_frames: int
+    n_frames: int  # 0 until ingest has counted it, unless the source does
     presence: bool | None
     motion: float | None
     person_count: int | None
@@ -105,6 +107,7 @@ class PrimitiveState(Struct, frozen=True, gc=False):
     explanation: str  # never holds a biometric figure
     source: str = "derived"
     score: float | None = None
+    event_id: str | None = None  # of the fall that makes it active
 
 
 class Keypoint(Struct, frozen=True, gc=False):
@@ -158,7 +161,7 @@ class Node(Struct, frozen=True, kw_only=True):
     breathing: Rate | None = None
     heart_rate: Rate | None = None
     last_fall: Reading | None = None  # replaced by each flagged packet, and never cleared
-    primitives: dict[Primitive, PrimitiveState] = {}  # the same object until a state changes
+    published: dict[Primitive, tuple[PrimitiveState, float]] = {}  # by RuView, and when
     bfld: Scan | None = None
     detail: Detail | None = None
     signal: Signal | None = None
@@ -167,9 +170,10 @@ class Node(Struct, frozen=True, kw_only=True):
     listing: Listing | None = None
     device: Device | None = None
 
-    @property
-    def reports_falls(self) -> bool:
-        return Source.EDGE in self.sources or self.last_fall is not None
+    @classmethod
+    def unheard(cls, node_id: str) -> "Node":
+        parts = NodeId.parse(node_id)
+        return cls(node_id=node_id, server=parts.server, simulator=parts.is_simulator)
 
 
 class LinkState(StrEnum):

@@ -3,8 +3,12 @@
 import re
 import time
 from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
 
 from ruview_actors.model.text import quoted
+
+MINUTE_MS = 60_000
+DAY_MS = 86_400_000
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DURATION_PART = (
@@ -18,9 +22,18 @@ def now_ms() -> int:
     return int(time.time() * 1000)
 
 
+def to_ms(unix_s: float) -> int:
+    return round(unix_s * 1000)
+
+
 def iso_utc(unix_ms: int) -> str:
     moment = datetime.fromtimestamp(unix_ms / 1000, UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+@lru_cache(maxsize=256)
+def local_time(unix_ms: int, zone: tzinfo, timespec: str = "seconds") -> str:
+    return datetime.fromtimestamp(unix_ms / 1000, zone).isoformat(timespec=timespec)
 
 
 def parse_duration(text: str) -> float:

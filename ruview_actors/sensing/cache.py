@@ -1,38 +1,76 @@
-"""The cache actor and the tables it writes."""
+"""The cache: the latest of what each sensor said, written by one actor and read by anyone."""
 
 import logging
 from bisect import insort
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
 
+from msgspec import Struct
+
+from ruview_actors.model.nodes import natural_order
 from ruview_actors.model.readings import Node, Poses, Upstream
-from supervisors import Child, Context, Ref
+from supervisors import Child, Context, NotRunning, Ref
 
 logger = logging.getLogger(__name__)
 
 Record = Node | Poses | Upstream
 # Called with the record that was replaced, if any, and the new one, which has the same type.
-Listener = Callable[[Record | None, Record], None]
+Listener = Callable[[Any, Any], None]
+
+
+class Changes:
+    """Tells listeners of each record that is replaced, by its type.
+
+    They run in the writer's task, so they only pass the record on: they hold no state to corrupt.
+    """
+
+    def __init__(self) -> None:
+        self._listeners: dict[type, dict[Listener, None]] = {}
+
+    @contextmanager
+    def listening(self, topic: type, listener: Listener) -> Iterator[None]:
+        self._listeners.setdefault(topic, {})[listener] = None
+        try:
+            yield
+        finally:
+            del self._listeners[topic][listener]
+
+    def notify(self, old: object, new: object) -> None:
+        for listener in tuple(self._listeners.get(type(new), ())):
+            try:
+                listener(old, new)
+            except Exception:
+                # One listener's bug must not keep a fall from the others.
+                logger.exception("a listener failed")
+
+
+class Roster(Struct, frozen=True):
+    """The household's word on nodes that exist though they have not reported, or no longer do."""
+
+    known: Sequence[str] = ()
+    forgotten: Sequence[str] = ()
 
 
 class Cache:
     """The tables outlive the actor, so its crash loses no reading.
 
-    Writers `await cache.ref.send(record)`; a full mailbox makes them wait and drops nothing.
+    Writers `await cache.ref.deliver(record)`; a full mailbox makes them wait and drops nothing.
     A write replaces one immutable record, so it costs the same in a fleet of any size.
     """
 
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
-        self.ordered_ids: list[str] = []  # by server, and then as people count
+        self.ordered_ids: list[str] = []
         self.poses: dict[tuple[str, bool], Poses] = {}
         self.upstreams: dict[tuple[str, str], Upstream] = {}
         self.ids_by_server: dict[tuple[str, bool], set[str]] = {}
         # Links count "frames", "malformed", "repeats" and the like here, for /metrics.
         self.counts: Counter[str] = Counter()
-        self.ref: Ref[Record] = Ref(capacity=1024)
-        self._listeners: dict[type[Record], dict[Listener, None]] = {}
+        self.ref: Ref[Record | Roster] = Ref(capacity=1024)
+        self.changes = Changes()
+        self.follower: Ref[Any] | None = None  # is sent each Node and Upstream, while it runs
 
     def child(self) -> Child:
         return Child("cache", self._run, ref=self.ref)
@@ -40,22 +78,13 @@ class Cache:
     def poses_of(self, node: Node) -> Poses | None:
         return self.poses.get((node.server, node.simulator))
 
-    @contextmanager
-    def listening(self, topic: type[Record], listener: Listener) -> Iterator[None]:
-        """Call `listener` after each write of a type of record.
-
-        It runs inside the cache actor, so it must be quick and cannot wait.
-        """
-        self._listeners.setdefault(topic, {})[listener] = None
-        try:
-            yield
-        finally:
-            del self._listeners[topic][listener]
-            if not self._listeners[topic]:
-                del self._listeners[topic]
+    def peers_of(self, node_id: str) -> set[str] | None:
+        """The nodes that share this one's server, and so its poses. None for an unknown node."""
+        node = self.nodes.get(node_id)
+        return self.ids_by_server[node.server, node.simulator] if node else None
 
     def write(self, record: Record) -> None:
-        """What the actor does with each message."""
+        """What the actor does with each record."""
         old: Record | None
         if isinstance(record, Node):
             old = self.nodes.get(record.node_id)
@@ -63,28 +92,34 @@ class Cache:
             if old is None:
                 peers = self.ids_by_server.setdefault((record.server, record.simulator), set())
                 peers.add(record.node_id)
-                insort(self.ordered_ids, record.node_id, key=self._natural_order)
+                insort(self.ordered_ids, record.node_id, key=natural_order)
         elif isinstance(record, Poses):
             old = self.poses.get((record.server, record.simulator))
             self.poses[record.server, record.simulator] = record
         else:
             old = self.upstreams.get((record.kind, record.name))
             self.upstreams[record.kind, record.name] = record
-        self._notify(old, record)
+        self.changes.notify(old, record)
 
-    def _natural_order(self, node_id: str) -> tuple[str, int, str]:
-        return self.nodes[node_id].server, len(node_id), node_id
+    def _follow(self, roster: Roster) -> None:
+        for node_id in roster.known:
+            if node_id not in self.nodes:
+                self.write(Node.unheard(node_id))
+        for node_id in roster.forgotten:
+            if peers := self.peers_of(node_id):
+                peers.remove(node_id)
+                self.ordered_ids.remove(node_id)
+                del self.nodes[node_id]
 
-    def _notify(self, old: Record | None, new: Record) -> None:
-        for listener in tuple(self._listeners.get(type(new), ())):
-            try:
-                listener(old, new)
-            except Exception:
-                # One listener's bug must not keep a fall from the others.
-                logger.exception("a cache listener failed")
-
-    async def _run(self, context: Context[Record]) -> None:
+    async def _run(self, context: Context[Record | Roster]) -> None:
         context.started()
         async for batch in context.batches():
             for record in batch:
+                if isinstance(record, Roster):
+                    self._follow(record)
+                    continue
                 self.write(record)
+                follower = self.follower
+                if follower and not isinstance(record, Poses) and not follower.offer(record):
+                    with suppress(NotRunning):  # its next run reads the tables
+                        await follower.send(record)

@@ -5,8 +5,9 @@ from contextlib import suppress
 
 from msgspec import Struct
 
+from ruview_actors.model.nodes import SIMULATOR, NodeId
 from ruview_actors.model.readings import Person
-from ruview_actors.sensing.observations import SIMULATOR, Estimate, Observation, full_id
+from ruview_actors.sensing.observations import Estimate, Observation
 from ruview_actors.sensing.wire.skeletons import read_persons
 from ruview_actors.sensing.wire.values import Malformed
 
@@ -48,7 +49,7 @@ Message = ReadingMessage | PoseMessage | LinkMessage
 
 
 def messages_of(seen: Observation, server: str) -> Iterator[Message]:
-    node_id = full_id(server, seen.node)
+    node_id = str(NodeId(server, seen.node))
     simulated = seen.node == SIMULATOR
     # Upstream holds its last rates and head count in an empty room.
     empty = seen.present is False

@@ -4,8 +4,6 @@ from msgspec import Raw, Struct
 
 from ruview_actors.model.readings import Device, Listing, Primitive, PrimitiveState, Scan, Source
 
-SIMULATOR = "sim-1"
-
 
 class Estimate(Struct, frozen=True, gc=False):
     bpm: float | None
@@ -46,8 +44,3 @@ class Observation(Struct, kw_only=True, gc=False):
     listing: Listing | None = None
     device: Device | None = None
     free_id: bool = False  # `node` is any text that a BFLD source chose
-
-
-def full_id(server: str, node: str) -> str:
-    """A node's id, which holds its server's name if that has one."""
-    return f"{server}.{node}" if server else node

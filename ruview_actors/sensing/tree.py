@@ -1,17 +1,21 @@
 """The sensing branch of the supervision tree."""
 
+from ruview_actors.access.policy import Policy
 from ruview_actors.sensing.cache import Cache
 from ruview_actors.sensing.ingest.router import Router
 from ruview_actors.sensing.links.broker import BrokerLink
 from ruview_actors.sensing.links.server import ServerLink
 from ruview_actors.sensing.links.simulator import SimulatorDetector
 from ruview_actors.settings.resolved import Settings
-from supervisors import Child, Supervisor
+from supervisors import Backoff, Child, Supervisor
+
+# Short enough that a part which cannot start still ends the process within a few seconds.
+RESTART_BACKOFF = Backoff(0.005, 0.2)
 
 
-def sensing_tree(settings: Settings, cache: Cache) -> Supervisor:
+def sensing_tree(settings: Settings, cache: Cache, policy: Policy) -> Supervisor:
     """Starts without waiting for any upstream. Links stop first, so ingest drains."""
-    router = Router(settings, cache)
+    router = Router(settings, cache, policy)
     detectors = {server.name: SimulatorDetector() for server in settings.servers}
     links = []
     for server in settings.servers:
@@ -24,8 +28,9 @@ def sensing_tree(settings: Settings, cache: Cache) -> Supervisor:
         links.append(Child(_name("broker", broker.name), feed.run))
     return Supervisor(
         "sensing",
-        [router.supervisor, Child("roster", router.keep), *links],
+        [router.supervisor, Child("falls", router.see_falls_through), *links],
         max_restarts=10 + len(links),
+        backoff=RESTART_BACKOFF,
     )
 
 

@@ -31,15 +31,15 @@ async def open_server(settings: Settings) -> AsyncIterator[tuple[Bridge, str]]:
         port = listener.getsockname()[1]
 
         def transport(bridge: Bridge) -> Child:
-            core = Core(bridge.gate, bridge.catalogue)
+            core = Core(bridge)
             routes = {
                 **streamable_routes(core),
-                **monitoring_routes(bridge.gate),
+                **monitoring_routes(bridge),
                 **dashboard_routes(bridge.gate),
             }
             if http.legacy_sse:
                 routes.update(LegacySse(core).routes())
-            site = Site(routes, Admission(http, port), bridge.services.policy)
+            site = Site(routes, Admission(http, port), bridge.policy)
             capacity = connection_capacity(settings.config.limits.connections)
             return HttpTransport(listener, site, capacity, tls, bridge.started).child()
 

@@ -1,4 +1,4 @@
-"""Turns each cache write into events once, and hands them to everyone who may have them."""
+"""Turns each change into notifications once, and hands them to everyone who may have them."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -8,8 +8,12 @@ from typing import Protocol
 import attrs
 
 from ruview_actors.access.redaction import encode_redacted
+from ruview_actors.household.actor import Household
+from ruview_actors.household.snapshot import NodeView
+from ruview_actors.model.events import Event
+from ruview_actors.model.nodes import NodeFilter
 from ruview_actors.model.readings import Node, Poses
-from ruview_actors.sensing.cache import Cache, Record
+from ruview_actors.sensing.cache import Cache
 from ruview_actors.sessions.outlet import Level
 
 
@@ -24,11 +28,14 @@ class Notification:
         level: Level = Level.notice,
         label: str | None = None,
         is_frame: bool = False,
+        suits: Callable[[NodeFilter, bool], bool] | None = None,
     ) -> None:
         self.node_id = node_id
         self.level = level
         self.label = label  # what a subscription can filter on
         self.is_frame = is_frame  # the node's next frame makes it worthless
+        # Whether it is for a subscriber with these nodes, who follows them all or only this one.
+        self.suits = suits
         self._content = content
 
     @cached_property
@@ -38,21 +45,23 @@ class Notification:
 
 @attrs.frozen
 class Change:
-    old: Record | None
-    new: Record
+    old: object
+    new: object
     node_id: str | None  # the node of which the subscriber asked
     simulated: bool
 
 
 @attrs.frozen(eq=False)
 class Feed:
-    sources: tuple[type[Record], ...]
+    sources: tuple[type, ...]  # records of the cache or the household
     events: Callable[[Change], Sequence[Notification]]
     server_wide: bool = False  # the grant must cover all nodes of the server
 
 
 class Subscriber(Protocol):
     viewpoint: Hashable  # subscribers that share one get the same policy decisions
+
+    def granted(self) -> NodeFilter: ...
 
     def allows(self, node_id: str | None) -> bool: ...
 
@@ -64,8 +73,8 @@ Audience = dict[str | None, dict[Subscriber, None]]  # by node id; None follows 
 
 
 class FanOut:
-    def __init__(self, cache: Cache, *, demo: bool) -> None:
-        self._cache = cache
+    def __init__(self, cache: Cache, household: Household, *, demo: bool) -> None:
+        self._cache, self._household = cache, household
         self._demo = demo
         self._feeds: dict[Feed, tuple[Audience, ExitStack]] = {}
 
@@ -76,7 +85,8 @@ class FanOut:
             audience, listening = self._feeds[feed] = {}, ExitStack()
             for source in feed.sources:
                 listener = partial(self._on_write, feed, audience)
-                listening.enter_context(self._cache.listening(source, listener))
+                owner = self._household if source in (NodeView, Event) else self._cache
+                listening.enter_context(owner.changes.listening(source, listener))
         audience, listening = self._feeds[feed]
         audience.setdefault(node_id, {})[subscriber] = None
         try:
@@ -89,11 +99,13 @@ class FanOut:
                 del self._feeds[feed]
                 listening.close()
 
-    def _on_write(self, feed: Feed, audience: Audience, old: Record | None, new: Record) -> None:
+    def _on_write(self, feed: Feed, audience: Audience, old: object, new: object) -> None:
         origin, simulated = None, self._demo
         node_ids: set[str | None] = set()
-        if isinstance(new, Node | Poses):
+        if isinstance(new, Node | NodeView | Poses):
             origin, simulated = new.node_id, simulated or new.simulator
+        elif isinstance(new, Event) and new.node_ids:
+            origin = new.node_ids[-1]  # of a fall, the last node to join it
         if isinstance(new, Poses):
             node_ids |= audience.keys() & self._cache.ids_by_server.get(
                 (new.server, new.simulator), set()
@@ -105,16 +117,20 @@ class FanOut:
                 subscribers = dict(audience.get(node_id, {}))
                 if node_id == origin:
                     subscribers.update(audience.get(None, {}))
-                _deliver(events, node_id, subscribers)
+                _deliver(events, node_id, subscribers, audience.get(None, {}))
 
 
 def _deliver(
-    events: Sequence[Notification], node_id: str | None, subscribers: dict[Subscriber, None]
+    events: Sequence[Notification],
+    node_id: str | None,
+    subscribers: dict[Subscriber, None],
+    following_all: dict[Subscriber, None],
 ) -> None:
-    decisions: dict[Hashable, bool] = {}
+    chosen: dict[tuple[Hashable, bool], Sequence[Notification]] = {}
     for subscriber in subscribers:
-        if (allowed := decisions.get(subscriber.viewpoint)) is None:
-            allowed = decisions[subscriber.viewpoint] = subscriber.allows(node_id)
-        if allowed:
-            for event in events:
-                subscriber.deliver(event)
+        key = subscriber.viewpoint, subscriber in following_all
+        if (own := chosen.get(key)) is None:
+            own = [e for e in events if not e.suits or e.suits(subscriber.granted(), key[1])]
+            own = chosen[key] = own if own and subscriber.allows(node_id) else ()
+        for event in own:
+            subscriber.deliver(event)

@@ -1,4 +1,4 @@
-"""The right to follow a feed for a while. It lasts no longer than the grants behind it."""
+"""Someone who follows a feed for a while, and no longer than the grants behind that last."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
@@ -7,10 +7,9 @@ from enum import StrEnum
 import attrs
 import trio
 
-from ruview_actors.access.audit import Audit
 from ruview_actors.access.authority import Authority, Denial, Needs
-from ruview_actors.access.policy import Policy
 from ruview_actors.access.rules import Identity
+from ruview_actors.model.nodes import NodeFilter
 from ruview_actors.model.times import now_ms
 from ruview_actors.sessions.fan_out import FanOut, Feed, Notification
 from ruview_actors.sessions.outlet import Level, Outlet, log_message
@@ -33,32 +32,28 @@ class Terms:
     needs: Needs
     node_id: str | None  # None: every granted node
 
+    def denial(self, authority: Authority, node_id: str | None) -> Denial | None:
+        if self.feed.server_wide and node_id is not None:
+            return authority.deny_server(self.who, self.needs, node_id)
+        return authority.deny(self.who, self.needs, node_id)
 
-@attrs.frozen
-class SubscriptionAccess:
-    policy: Policy
-    authority: Authority
-    audit: Audit
-    fan_out: FanOut
-
-    def deny(self, terms: Terms, node_id: str | None) -> Denial | None:
-        if terms.feed.server_wide and node_id is not None:
-            return self.authority.deny_server(terms.who, terms.needs, node_id)
-        return self.authority.deny(terms.who, terms.needs, node_id)
-
-    def cap_s(self, terms: Terms) -> float:
-        return self.authority.subscription_cap(terms.who.agent, terms.needs, terms.node_id)
+    def cap_s(self, authority: Authority) -> float:
+        return authority.subscription_cap(self.who.agent, self.needs, self.node_id)
 
 
 class Follower(ABC):
-    def __init__(self, access: SubscriptionAccess, terms: Terms, duration_s: float) -> None:
+    def __init__(
+        self, authority: Authority, fan_out: FanOut, terms: Terms, duration_s: float
+    ) -> None:
         self.terms = terms
         self.viewpoint: Hashable = terms.who, terms.needs
         self.ending: Ending | None = None
         self.started_at = now_ms()
-        self._access = access
+        self._authority, self._fan_out = authority, fan_out
         self._began = trio.current_time()
-        self._life = trio.CancelScope(deadline=self._began + min(duration_s, access.cap_s(terms)))
+        self._life = trio.CancelScope(
+            deadline=self._began + min(duration_s, terms.cap_s(authority))
+        )
         self._suspended = False
 
     @property
@@ -73,18 +68,21 @@ class Follower(ABC):
         """Deliveries have stopped, or start again after missing whatever happened meanwhile."""
 
     async def serve(self) -> None:
-        """Runs, and is cancelled, with the lease."""
+        """Runs, and is cancelled, with it."""
         await trio.sleep_forever()
 
     def denial(self) -> Denial | None:
-        return self._access.deny(self.terms, self.terms.node_id)
+        return self.terms.denial(self._authority, self.terms.node_id)
+
+    def granted(self) -> NodeFilter:
+        return self._authority.granted(self.terms.who.agent, self.terms.needs)
 
     def allows(self, node_id: str | None) -> bool:
         """Decide on and audit one delivery."""
         terms = self.terms
-        denial = self._access.deny(terms, node_id)
+        denial = terms.denial(self._authority, node_id)
         reason = denial.reason if denial else "delivered"
-        self._access.audit.record(terms.who.agent, terms.name, node_id, not denial, reason)
+        self._authority.audit.record(terms.who.agent, terms.name, node_id, not denial, reason)
         if denial or self._suspended:
             self._review()  # a grant can lapse, or the audit trail fail, with no policy edit
         return denial is None
@@ -101,12 +99,12 @@ class Follower(ABC):
 
     async def follow(self, task_status: trio.TaskStatus[None]) -> None:
         """Receive deliveries until `ending` is set."""
-        access, terms = self._access, self.terms
+        terms = self.terms
         try:
             with (
                 self._life,
-                access.fan_out.subscribed(terms.feed, terms.node_id, self),
-                access.policy.listening(self._review),
+                self._fan_out.subscribed(terms.feed, terms.node_id, self),
+                self._authority.policy.listening(self._review),
             ):
                 task_status.started()
                 self._review()
@@ -120,7 +118,7 @@ class Follower(ABC):
             self.end(Ending.REVOKED)
             return
         if denial is None:
-            cap_ends = trio.current_time() + self._access.cap_s(self.terms)
+            cap_ends = trio.current_time() + self.terms.cap_s(self._authority)
             self._life.deadline = min(self._life.deadline, cap_ends)
         if self._suspended != bool(denial):
             self._suspended = bool(denial)

@@ -2,21 +2,27 @@
 
 import math
 from collections.abc import Awaitable, Callable, Hashable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 import trio
 from msgspec import Raw, Struct
 
+from ruview_actors.access.authority import Authority
 from ruview_actors.model.times import now_ms
-from ruview_actors.sessions.fan_out import Notification
-from ruview_actors.sessions.follower import Ending, Follower, SubscriptionAccess, Terms
+from ruview_actors.sessions.fan_out import FanOut, Notification
+from ruview_actors.sessions.follower import Ending, Follower, Terms
 from ruview_actors.sessions.outlet import log_message
-from ruview_actors.sessions.quota import Handles
+from ruview_actors.sessions.quota import Handles, Quota
+from ruview_actors.sessions.registry import Sessions
 from ruview_actors.sessions.session import Session
+from ruview_actors.settings.config import Limits
 
 FRAME_INTERVAL_S = 0.1
 LINGER_S = 60.0
+MAX_CALLBACKS = 32
+MAX_CALLBACKS_PER_AGENT = 8
 _PAGE_BYTES = 36_000
 
 
@@ -32,7 +38,8 @@ class Page(Struct, kw_only=True):
 class Subscription(Follower):
     def __init__(
         self,
-        access: SubscriptionAccess,
+        authority: Authority,
+        fan_out: FanOut,
         terms: Terms,
         duration_s: float,
         session: Session,
@@ -40,10 +47,10 @@ class Subscription(Follower):
         label: str | None = None,
         callback: Callable[["Subscription"], Awaitable[None]] | None = None,
     ) -> None:
-        super().__init__(access, terms, duration_s)
+        super().__init__(authority, fan_out, terms, duration_s)
         self.id = ""
         self.session = session
-        self.backlog = Backlog()
+        self.backlog = Unread()
         self._label = label
         self._callback = callback
         self._news = trio.lowlevel.ParkingLot()
@@ -80,11 +87,15 @@ class Subscription(Follower):
     async def serve(self) -> None:
         async with trio.open_nursery() as nursery:
             if self._callback:
-                nursery.start_soon(self._callback, self)
+                nursery.start_soon(self._call_back, self._callback)
             while True:
                 with trio.CancelScope() as self._held_frame_timer:
                     await trio.sleep_forever()
                 self._push(recheck=True)
+
+    async def _call_back(self, callback: Callable[["Subscription"], Awaitable[None]]) -> None:
+        with self.session.held():  # its client has no reason to call again
+            await callback(self)
 
     def deliver(self, event: Notification) -> None:
         if self.ending or (self._label and event.label and event.label != self._label):
@@ -156,7 +167,7 @@ class Subscription(Follower):
 CAPACITY = 256
 
 
-class Backlog:
+class Unread:
     """Cursors count from 1 with no gaps, so a reader can tell how much it missed."""
 
     def __init__(self) -> None:
@@ -183,3 +194,47 @@ class Backlog:
                 break
             newer.append(entry)
         return newer[::-1]
+
+
+class Subscriptions:
+    """Starts subscriptions in their sessions, within the caps, and finds them again."""
+
+    def __init__(
+        self, limits: Limits, authority: Authority, fan_out: FanOut, sessions: Sessions
+    ) -> None:
+        self._authority, self.fan_out, self._sessions = authority, fan_out, sessions
+        self.quota = Quota(
+            "subscriptions", total=limits.subscriptions, per_agent=limits.subscriptions_per_agent
+        )
+        self._handles: Handles[Subscription] = Handles("sub", self.quota)
+        self._callbacks = Quota("callbacks", total=MAX_CALLBACKS, per_agent=MAX_CALLBACKS_PER_AGENT)
+
+    async def start(
+        self,
+        terms: Terms,
+        duration_s: float,
+        session: Session | None,
+        label: str | None,
+        callback: Callable[[Subscription], Awaitable[None]] | None,
+    ) -> Subscription:
+        """Raises Refusal at a cap."""
+        session = session or self._sessions.of_agent(terms.who)
+        subscription = Subscription(
+            self._authority,
+            self.fan_out,
+            terms,
+            duration_s,
+            session,
+            label=label,
+            callback=callback,
+        )
+
+        async def run(*, task_status: trio.TaskStatus[None]) -> None:
+            with self._callbacks.taken(terms.who.agent) if callback else nullcontext():
+                await subscription.run(self._handles, task_status=task_status)
+
+        await session.start(run)
+        return subscription
+
+    def find(self, agent: str, subscription_id: str) -> Subscription | None:
+        return self._handles.find(agent, subscription_id)

@@ -13,7 +13,7 @@ from msgspec import Meta
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.structuring import OMITTED, structure, written
 from ruview_actors.model.text import folded, quoted
-from ruview_actors.settings.recording import AlertRule, History
+from ruview_actors.settings.recording import AlertRule, HistorySettings
 from ruview_actors.settings.thresholds import Thresholds
 
 FORMAT_VERSION = 1
@@ -122,7 +122,7 @@ class Config:
     nodes: dict[Name, NodeEntry] = attrs.Factory(dict)
     rooms: dict[Name, RoomEntry] = attrs.Factory(dict)
     primitives: Thresholds = attrs.Factory(Thresholds)
-    history: History = attrs.Factory(History)
+    history: HistorySettings = attrs.Factory(HistorySettings)
     alerts: tuple[AlertRule, ...] = ()
     http: Http = Http()
     limits: Limits = Limits()

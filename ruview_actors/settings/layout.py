@@ -1,11 +1,21 @@
 """The owner's names for nodes, and the rooms they are in."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import attrs
+from msgspec import Struct
 
-from ruview_actors.model.text import folded, quoted
+from ruview_actors.model.errors import Code, Refusal
+from ruview_actors.model.nodes import NodeFilter, NodeId, natural_order
+from ruview_actors.model.text import first_of, folded, quoted
 from ruview_actors.settings.config import Config, RoomEntry
+
+
+class Room(Struct, frozen=True, gc=False):
+    """A configured room, or a node that is in none."""
+
+    name: str
+    nodes: tuple[str, ...]
 
 
 @attrs.frozen
@@ -20,7 +30,7 @@ class Layout:
         names = {node_id.strip(): node.name.strip() for node_id, node in config.nodes.items()}
         ids: dict[str, str] = {}
         for node_id, name in names.items():
-            looks_like_an_id = name in names or name.rpartition(".")[2].isdecimal()
+            looks_like_an_id = name in names or NodeId.parse(name).local.isdecimal()
             if folded(name) in ids or (looks_like_an_id and name != node_id):
                 raise ValueError(f"the node name {quoted(name)} could mean two nodes; change it")
             ids[folded(name)] = node_id
@@ -29,9 +39,8 @@ class Layout:
         room_names: dict[str, str] = {}
         layout = cls(names, rooms, room_names, ids)
         for name, room in config.rooms.items():
-            rooms[name] = attrs.evolve(
-                room, nodes=tuple(dict.fromkeys(map(layout.node_id, room.nodes)))
-            )
+            nodes = _real(dict.fromkeys(map(layout.node_id, room.nodes)))
+            rooms[name] = attrs.evolve(room, nodes=nodes)
             for node_id in rooms[name].nodes:
                 if room_names.setdefault(node_id, name) != name:
                     raise ValueError(f"node {quoted(node_id)} is in two rooms; keep it in one")
@@ -41,7 +50,52 @@ class Layout:
         spelled = id_or_name.strip()
         return self._ids.get(folded(spelled), spelled)
 
+    @property
+    def node_ids(self) -> list[str]:
+        """The nodes that config.toml speaks of."""
+        return list({**self.room_names, **self.names})
+
+    def room_of(self, node_id: str) -> Room:
+        if (name := self.room_names.get(node_id)) is not None:
+            return Room(name, tuple(sorted(self.rooms[name].nodes, key=natural_order)))
+        name = self.names.get(node_id, node_id)
+        return Room(f"{name} (node {node_id})" if self.room_name(name) else name, (node_id,))
+
+    def rooms_of(self, node_ids: Iterable[str]) -> list[Room]:
+        """The configured rooms in their order, then one for each other node."""
+        leaders = [room.nodes[0] for room in self.rooms.values() if room.nodes]
+        others = sorted({*node_ids, *self.names} - self.room_names.keys(), key=natural_order)
+        return [self.room_of(node_id) for node_id in (*leaders, *_real(others))]
+
     def room_name(self, spelled: str) -> str | None:
         """The configured room that `spelled` means, whatever its letter case."""
         wanted = folded(spelled)
         return next((name for name in self.rooms if folded(name) == wanted), None)
+
+
+def _real(node_ids: Iterable[str]) -> tuple[str, ...]:
+    """Upstream's simulator is in no room, whatever config.toml says."""
+    return tuple(each for each in node_ids if not NodeId.parse(each).is_simulator)
+
+
+def visible_rooms(rooms: Sequence[Room], granted: NodeFilter, named: str | None) -> Sequence[Room]:
+    """Those with a granted node or, of those, the one that is named. Raises Refusal."""
+    if not granted.is_all:
+        rooms = [room for room in rooms if granted.among(room.nodes)]
+    if named is None:
+        return rooms
+    wanted = folded(named)
+    for room in rooms:
+        if folded(room.name) == wanted:
+            return [room]
+    known = first_of([room.name for room in rooms]) or "none yet"
+    raise Refusal(Code.INVALID_PARAMS, f"There is no room {quoted(named)}. Rooms: {known}.")
+
+
+def check_node(rooms: Sequence[Room], granted: NodeFilter, node_id: str) -> None:
+    """Raises Refusal unless it is a granted node of one of these rooms."""
+    known = granted.among([each for room in rooms for each in room.nodes])
+    if node_id not in known:
+        nodes = first_of(known) or "none yet"
+        message = f"There is no node {quoted(node_id)} to ask about. Nodes: {nodes}."
+        raise Refusal(Code.UNKNOWN_NODE, message)

@@ -6,18 +6,9 @@ from typing import Annotated
 import attrs
 from msgspec import Meta
 
+from ruview_actors.model.events import EventKind
+
 Seconds = Annotated[float, Meta(gt=0, le=3600)]
-
-
-class EventKind(StrEnum):
-    FALL = "fall"
-    ARRIVED = "arrived"
-    LEFT = "left"
-    NODE_SILENT = "node_silent"
-    NODE_BACK = "node_back"
-    UPSTREAM_LOST = "upstream_lost"
-    UPSTREAM_BACK = "upstream_back"
-    PRIMITIVE = "primitive"
 
 
 class AlertFormat(StrEnum):
@@ -26,16 +17,19 @@ class AlertFormat(StrEnum):
 
 
 @attrs.frozen
-class History:
+class HistorySettings:
     record_vitals: bool = False
     retention_days: Annotated[float, Meta(gt=0, le=400)] = 30
-    departure_hold_s: Seconds = 30
+    departure_hold_s: Annotated[float | None, Meta(gt=0, le=3600)] = None  # None: by the evidence
     silent_after_s: Seconds = 30
 
 
 @attrs.frozen
 class AlertRule:
-    kinds: Annotated[tuple[EventKind, ...], Meta(min_length=1)] = (EventKind.FALL,)
+    kinds: Annotated[tuple[EventKind, ...], Meta(min_length=1)] = (
+        EventKind.FALL,
+        EventKind.SENSOR_FAULT,
+    )
     primitives: tuple[str, ...] = ()  # none means all
     webhook: str | None = attrs.field(default=None, repr=False)
     token: str | None = attrs.field(default=None, repr=False)

@@ -1,8 +1,9 @@
 """Merges the environment over config.toml into the settings that the program runs on."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from datetime import tzinfo
+from datetime import UTC, tzinfo
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ from ruview_actors.settings.endpoints import (
 )
 from ruview_actors.settings.home import Home, user_path
 from ruview_actors.settings.layout import Layout
+
+logger = logging.getLogger(__name__)
 
 _HTTP_VARIABLES = {
     "RVAGENT_HTTP_HOST": "host",
@@ -47,12 +50,17 @@ class Settings:
 
     @cached_property
     def time_zone(self) -> tzinfo:
+        """Blocks on first use."""
         from zoneinfo import ZoneInfo, available_timezones
 
         if self.config.time_zone is None:
             import tzlocal
 
-            return tzlocal.get_localzone()
+            try:
+                return tzlocal.get_localzone()
+            except (KeyError, ValueError) as error:  # a broken zone must not lose a fall
+                logger.warning("showing times in UTC; set time_zone in config.toml (%s)", error)
+                return UTC
         spelled = self.config.time_zone.strip()
         try:
             return ZoneInfo(spelled)

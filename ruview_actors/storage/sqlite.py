@@ -1,10 +1,9 @@
 """Opens the project's SQLite files: private, versioned and shareable between processes."""
 
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Generic, Protocol, TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -75,37 +74,3 @@ def scrub(database: sqlite3.Connection) -> bool:
     database.execute("VACUUM")
     busy, _, _ = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
     return not busy
-
-
-def was_replaced(path: Path, inode: int) -> bool:
-    """SQLite would go on writing to a deleted file, where nobody could read the rows."""
-    return not path.exists() or path.stat().st_ino != inode
-
-
-class _Closable(Protocol):
-    def close(self) -> None: ...
-
-
-Opened = TypeVar("Opened", bound=_Closable)
-
-
-class Reopening(Generic[Opened]):
-    """Opens a file when it is first needed, and again if it was closed or replaced. Blocks."""
-
-    def __init__(self, path: Path, open_file: Callable[[], Opened]) -> None:
-        self._path = path
-        self._open_file = open_file
-        self._opened: Opened | None = None
-        self._inode = 0
-
-    def current(self) -> Opened:
-        if self._opened is None or was_replaced(self._path, self._inode):
-            self.close()
-            self._opened = self._open_file()
-            self._inode = self._path.stat().st_ino
-        return self._opened
-
-    def close(self) -> None:
-        if self._opened is not None:
-            self._opened.close()
-            self._opened = None

@@ -5,7 +5,9 @@ from functools import partial
 import trio
 from msgspec import to_builtins
 
-from ruview_actors.model.readings import Node, Poses, Primitive
+from ruview_actors.household.snapshot import NO_DATA, NodeView, States
+from ruview_actors.model.events import Event, EventKind
+from ruview_actors.model.readings import Node, Poses, Primitive, PrimitiveState
 from ruview_actors.model.times import now_ms
 from ruview_actors.sessions.fan_out import Change, Feed, Notification
 from ruview_actors.sessions.outlet import Level
@@ -35,34 +37,65 @@ def _pose_events(change: Change) -> list[Notification]:
 
 
 def _primitive_events(change: Change) -> list[Notification]:
-    old, new = change.old if isinstance(change.old, Node) else None, change.new
-    if not isinstance(new, Node):
+    old, new = change.old, change.new
+    if isinstance(new, Event):
+        return _fall_events(old if isinstance(old, Event) else None, new)
+    if not isinstance(new, NodeView):
         return []
-    events = []
+    before = old if isinstance(old, NodeView) else None
+    whole = _changes(change, before.primitives if before else NO_DATA, new.primitives)
+    if len(new.room.nodes) == 1:
+        return whole
+    own = _changes(change, before.own_primitives if before else NO_DATA, new.own_primitives)
+    for notification in whole:
+        notification.suits = lambda granted, _: granted.covers(new.room.nodes)
+    for notification in own:
+        notification.suits = lambda granted, _: not granted.covers(new.room.nodes)
+    return whole + own
 
-    def add(kind: str, label: Primitive, level: Level, **fields: object) -> None:
-        content = {"type": kind, "node_id": new.node_id, **fields, "simulated": change.simulated}
-        events.append(Notification(new.node_id, lambda: content, level=level, label=label))
 
-    if new.last_fall and new.last_fall is not (old and old.last_fall):
-        fell_ms = new.last_fall.timestamp_ms
-        add("fall", Primitive.FALL_RISK_ELEVATED, Level.alert, timestamp_ms=fell_ms)
-    before = old.primitives if old else {}
-    if new.primitives is not before:
-        for primitive, state in new.primitives.items():
-            if state.active != (before[primitive].active if primitive in before else None):
-                add(
-                    "primitive",
-                    primitive,
-                    Level.notice,
-                    primitive=primitive,
-                    active=state.active,
-                    score=state.score,
-                    source=state.source,
-                    explanation=state.explanation,
-                    timestamp_ms=now_ms(),
-                )
-    return events
+def _changes(change: Change, before: States, after: States) -> list[Notification]:
+    def notification(primitive: Primitive, state: PrimitiveState) -> Notification:
+        content = {
+            "type": "primitive",
+            "node_id": change.node_id,
+            "primitive": primitive,
+            "active": state.active,
+            "score": state.score,
+            "source": state.source,
+            "explanation": state.explanation,
+            **({"event_id": state.event_id} if state.event_id else {}),
+            "timestamp_ms": now_ms(),
+            "simulated": change.simulated,
+        }
+        return Notification(change.node_id, lambda: content, label=primitive)
+
+    changed = (item for item in after.items() if item[1].active != before[item[0]].active)
+    return [notification(*item) for item in changed]
+
+
+def _fall_events(before: Event | None, fall: Event) -> list[Notification]:
+    """Each subscriber hears of a fall once: when the first node that it follows flags it."""
+    earlier = before.node_ids if before else ()
+    if fall.kind is not EventKind.FALL or fall.node_ids == earlier:
+        return []
+    content = {
+        "type": "fall",
+        "event_id": fall.event_id,
+        "node_id": fall.node_ids[-1],
+        "room": fall.room,
+        "timestamp_ms": fall.timestamp_ms,
+        "simulated": fall.simulated,
+    }
+    return [
+        Notification(
+            fall.node_ids[-1],
+            lambda: content,
+            level=Level.alert,
+            label=Primitive.FALL_RISK_ELEVATED,
+            suits=lambda granted, follows_all: not (follows_all and granted.among(earlier)),
+        )
+    ]
 
 
 def _bfld_events(change: Change) -> list[Notification]:
@@ -76,5 +109,5 @@ def _bfld_events(change: Change) -> list[Notification]:
 
 
 POSE = Feed((Poses,), _pose_events, server_wide=True)
-PRIMITIVES = Feed((Node,), _primitive_events)
+PRIMITIVES = Feed((Event, NodeView), _primitive_events)
 BFLD = Feed((Node,), _bfld_events)

@@ -7,11 +7,12 @@ from msgspec import Meta
 
 from ruview_actors.access.scopes import Scope
 from ruview_actors.history.minutes import Figure
-from ruview_actors.history.summary import Question, Summary, summarise
+from ruview_actors.history.service import History
+from ruview_actors.history.summary import Summary, SummaryRequest, summarise
 from ruview_actors.tools.gate.call import Call
 from ruview_actors.tools.gate.declarations import Reach, tool
-from ruview_actors.tools.home import OptionalRoom, granted_nodes
-from ruview_actors.tools.reading import OptionalNodeId
+from ruview_actors.tools.home import OptionalRoom
+from ruview_actors.tools.reading import OptionalNodeName
 
 _RATE_SCOPES = {Figure.BREATHING: Scope.BREATHING, Figure.HEART_RATE: Scope.HEART_RATE}
 _TIME = "An ISO time (the home's zone unless it has an offset), Unix ms, or a time ago like 8h"
@@ -21,12 +22,12 @@ _TIME = "An ISO time (the home's zone unless it has an offset), Unix ms, or a ti
 class SummaryArguments:
     since: Annotated[str, Meta(max_length=64, description=_TIME)]
     until: Annotated[str | None, Meta(max_length=64, description="As since. Default: now.")] = None
-    node_id: OptionalNodeId = None
+    node_id: OptionalNodeName = None
     room: OptionalRoom = None
 
 
 @tool("history.summary", "History summary", Scope.HISTORY, reach=Reach.GRANTED)
-async def history_summary(call: Call, arguments: SummaryArguments) -> Summary:
+async def history_summary(call: Call, arguments: SummaryArguments, *, history: History) -> Summary:
     """For each room over a range of time: time occupied, visits, longest stillness, a coarse
     series and the gaps with no data; and the events in that range. Rate ranges appear only if
     the owner records them and has granted them.
@@ -34,20 +35,20 @@ async def history_summary(call: Call, arguments: SummaryArguments) -> Summary:
     Always mention gaps: nothing is known about them, so they are neither quiet nor empty.
     For `partial_s` seconds some of a room's nodes were silent and could have missed someone.
     """
-    settings, recorder = call.services.settings, call.services.recorder
+    settings = call.settings
 
     def rates(node_id: str) -> list[Figure]:
         wanted = _RATE_SCOPES if settings.config.history.record_vitals else {}
         return [figure for figure, scope in wanted.items() if call.may(scope, node_id)]
 
-    question = Question(
+    request = SummaryRequest(
         since=arguments.since,
         until=arguments.until,
         node_id=call.node_id,
         room=arguments.room,
-        granted=granted_nodes(call, Scope.HISTORY),
-        live_nodes=recorder.real_nodes(),
+        granted=call.granted(),
+        live_nodes=[node_id for room in call.snapshot().rooms for node_id in room.nodes],
         rates=rates,
     )
-    await recorder.catch_up()
-    return await summarise(settings, recorder.use, question, recorder.recording())
+    await history.catch_up(with_minutes=True)
+    return await summarise(settings, history.use, request, history.recording())

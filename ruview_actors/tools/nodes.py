@@ -5,23 +5,22 @@ from typing import Literal
 import attrs
 from msgspec import Struct
 
-from ruview_actors.access.rules import ANY_NODE
 from ruview_actors.access.scopes import Scope
 from ruview_actors.model.readings import MAX_FRESH_S, LinkState, Node, Source, Upstream
 from ruview_actors.tools.gate.call import Call
 from ruview_actors.tools.gate.declarations import Reach, tool
 from ruview_actors.tools.gate.results import fitting
-from ruview_actors.tools.reading import NoArguments, NodeId, is_simulated
+from ruview_actors.tools.reading import NoArguments, NodeName, is_simulated
 
 Status = Literal["active", "stale", "offline", "no_data"]
 
 
 @attrs.define(kw_only=True)
 class NodeArguments:
-    node_id: NodeId
+    node_id: NodeName
 
 
-class Link(Struct, gc=False):
+class LinkStatus(Struct, gc=False):
     kind: str
     name: str
     address: str
@@ -43,7 +42,8 @@ class NodeSummary(Struct, kw_only=True, gc=False):
 class NodeList(Struct, gc=False):
     nodes: list[NodeSummary]
     omitted: int  # nodes that did not fit
-    upstreams: list[Link]
+    partial: bool  # there are others, which are not granted
+    upstreams: list[LinkStatus]
 
 
 class NodeStatus(NodeSummary, kw_only=True):
@@ -54,7 +54,7 @@ class NodeStatus(NodeSummary, kw_only=True):
     mqtt_available: bool | None
     link_state: LinkState | None  # of the best link that carries it
     last_error: str | None
-    upstreams: list[Link]
+    upstreams: list[LinkStatus]
 
 
 @tool("node.list", "List nodes", Scope.NODES, reach=Reach.GRANTED)
@@ -65,10 +65,11 @@ def node_list(call: Call, _: NoArguments) -> NodeList:
     the age of its newest data. A `simulated` node senses nobody real.
     """
     nodes = call.nodes()
-    servers = None if call.covers(ANY_NODE) else {node.server for node in nodes}
+    servers = None if call.granted().is_all else {node.server for node in nodes}
     upstreams = fitting(links(call, servers), budget=8_000)
     summaries = fitting((summary(call, node) for node in nodes), budget=30_000)
-    return NodeList(summaries, len(nodes) - len(summaries), upstreams)
+    partial = len(nodes) < len(call.cache.nodes)
+    return NodeList(summaries, len(nodes) - len(summaries), partial, upstreams)
 
 
 @tool("node.status", "Node status", Scope.NODES, reach=Reach.NODE)
@@ -98,16 +99,17 @@ def node_status(call: Call, node: Node, _: NodeArguments) -> NodeStatus:
 
 
 def summary(call: Call, node: Node) -> NodeSummary:
-    layout = call.services.settings.layout
+    layout = call.settings.layout
     listed_at = node.listing.last_packet_at if node.listing else None
     seen_at = node.heard.at if node.heard else listed_at
+    view = call.view_of(node.node_id)
     abilities = {
         "presence": node.presence,
         "breathing": node.breathing,
         "heart_rate": node.heart_rate,
-        "falls": node.reports_falls,
+        "falls": view and view.flags_falls,
         "primitives": node.presence,
-        "pose": node.heard and call.services.cache.poses_of(node),
+        "pose": node.heard and call.cache.poses_of(node),
         "bfld": node.bfld,
     }
     return NodeSummary(
@@ -121,11 +123,11 @@ def summary(call: Call, node: Node) -> NodeSummary:
     )
 
 
-def links(call: Call, servers: set[str] | None) -> list[Link]:
+def links(call: Call, servers: set[str] | None) -> list[LinkStatus]:
     """The links that carry these servers' nodes; for None, all."""
     return [
-        Link(up.kind, up.name, up.address, up.state, up.last_error, _source(up))
-        for up in call.services.cache.upstreams.values()
+        LinkStatus(up.kind, up.name, up.address, up.state, up.last_error, _source(up))
+        for up in call.cache.upstreams.values()
         if (servers is None or up.server in servers)
         and not (up.optional and up.state is LinkState.CONNECTING)
     ]

@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 import attrs
 from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec.structs import replace
 
 from ruview_actors.access.authority import Needs
 from ruview_actors.access.document import agent_name
 from ruview_actors.access.redaction import redact
-from ruview_actors.access.rules import ANY_NODE, LOCAL, Identity
+from ruview_actors.access.rules import LOCAL, Identity
 from ruview_actors.access.scopes import Scope, expand
 from ruview_actors.access.trail import Entry
 from ruview_actors.model.errors import Code, Refusal
@@ -20,7 +21,7 @@ from ruview_actors.tools.gate.call import Call
 from ruview_actors.tools.gate.declarations import Reach, tool
 from ruview_actors.tools.gate.following import admit_follower
 from ruview_actors.tools.gate.results import fitting
-from ruview_actors.tools.reading import NodeId, OptionalNodeId
+from ruview_actors.tools.reading import NodeName, OptionalNodeName
 
 AgentId = Annotated[
     str | None, Meta(max_length=80, description="Omit for yourself; another needs the audit scope")
@@ -57,14 +58,14 @@ class AboutAgent:
 
 @attrs.define(kw_only=True)
 class VitalsQuestion(AboutAgent):
-    node_id: NodeId
+    node_id: NodeName
     vital: Vital
 
 
 @attrs.define(kw_only=True)
 class PresenceQuestion(AboutAgent):
     scope: Extent
-    node_id: OptionalNodeId = None
+    node_id: OptionalNodeName = None
     zone: Annotated[str | None, Meta(max_length=80, description="A room: all of its nodes")] = None
 
 
@@ -72,7 +73,7 @@ class PresenceQuestion(AboutAgent):
 class SubscribeQuestion(AboutAgent):
     topic: Topic
     duration_s: subscriptions.Duration
-    node_id: OptionalNodeId = None
+    node_id: OptionalNodeName = None
 
 
 @attrs.define(kw_only=True)
@@ -120,7 +121,7 @@ class AuditPage(Struct):
 @tool("policy.can_access_vitals", "May I read vitals?", reach=Reach.CALLER)
 def can_access_vitals(call: Call, arguments: VitalsQuestion) -> VitalsVerdict:
     """Whether the policy allows reading a node's breathing or heart rate, and until when."""
-    who, authority = _subject(call, arguments), call.services.authority
+    who, authority = _subject(call, arguments), call.authority
     needs = expand([Scope.VITALS if arguments.vital is Vital.ALL else Scope(arguments.vital)])
     if denial := authority.deny(who, needs, call.node_id):
         return VitalsVerdict(allowed=False, reason=denial.message)
@@ -132,12 +133,12 @@ def can_access_vitals(call: Call, arguments: VitalsQuestion) -> VitalsVerdict:
 @tool("policy.can_query_presence", "May I ask who is there?", reach=Reach.CALLER)
 def can_query_presence(call: Call, arguments: PresenceQuestion) -> PresenceVerdict:
     """Whether the policy allows asking about presence at a node, in a room, or over the fleet."""
-    who, deny = _subject(call, arguments), call.services.authority.deny
+    who, deny = _subject(call, arguments), call.authority.deny
     needs: Needs = (Scope.PRESENCE, *([Scope.FLEET] if arguments.scope is Extent.FLEET else []))
     if denial := deny(who, needs, call.node_id):
         return PresenceVerdict(allowed=False, reason=denial.message)
     if arguments.zone is not None:
-        layout = call.services.settings.layout
+        layout = call.settings.layout
         room = layout.room_name(arguments.zone)
         if room is None or any(deny(who, needs, node) for node in layout.rooms[room].nodes):
             # One reason for both, and no node named, so that a hidden room stays hidden.
@@ -152,12 +153,11 @@ def can_subscribe(call: Call, arguments: SubscribeQuestion) -> SubscribeVerdict:
     operation, feed = _SUBSCRIBING[arguments.topic]
     who = _subject(call, arguments)
     try:
-        terms = admit_follower(
-            Call(call.services, operation, who, None, call.now, call.node_id, rehearsal=True), feed
-        )
+        rehearsal = replace(call, operation=operation, who=who, session=None, rehearsal=True)
+        terms = admit_follower(rehearsal, feed)
     except Refusal as refusal:
         return SubscribeVerdict(allowed=False, reason=refusal.message, max_duration_s=0)
-    cap_s = round(call.services.access.cap_s(terms), 3)
+    cap_s = round(terms.cap_s(call.authority), 3)
     reason = "granted" if arguments.duration_s <= cap_s else f"granted, but ends after {cap_s:g} s"
     return SubscribeVerdict(allowed=True, reason=reason, max_duration_s=cap_s)
 
@@ -176,11 +176,11 @@ def redact_identity_fields(call: Call, arguments: RedactArguments) -> Redacted:
 async def audit_log(call: Call, arguments: AuditArguments) -> AuditPage:
     """Who asked for what, and whether it was allowed, newest first. It holds no readings."""
     try:
-        zone = call.services.settings.time_zone
+        zone = call.settings.time_zone
         since_ms = parse_time(arguments.since_ts or "0", now_ms=now_ms(), zone=zone)
     except ValueError as error:
         raise Refusal(Code.INVALID_PARAMS, f"Bad arguments: since_ts: {error}") from None
-    entries = await call.services.audit.newest(
+    entries = await call.authority.audit.newest(
         agent=arguments.agent_id and arguments.agent_id.strip().lower(),
         since_ms=since_ms,
         before_id=arguments.cursor,
@@ -189,7 +189,7 @@ async def audit_log(call: Call, arguments: AuditArguments) -> AuditPage:
     page = fitting(entries)
     more = len(page) < len(entries) or len(entries) == arguments.limit
     # The owner's edits name nodes in their text, so they need a grant that names none.
-    every_node = call.covers(ANY_NODE)
+    every_node = call.granted().is_all
     shown = [e for e in page if every_node or (e.node_id is not None and call.covers(e.node_id))]
     return AuditPage(shown, page[-1].id if more else None)
 
@@ -201,8 +201,8 @@ def _subject(call: Call, arguments: AboutAgent) -> Identity:
         raise Refusal(Code.INVALID_PARAMS, f"Bad arguments: agent_id: {error}") from None
     if agent == call.who.agent:
         return call.who
-    authority = call.services.authority
+    authority = call.authority
     call.enforce(call.node_id, authority.deny(call.who, (Scope.AUDIT,), call.node_id))
-    if call.node_id is None and not authority.covers_every_node(call.who.agent, Scope.AUDIT):
+    if call.node_id is None and not call.granted(Scope.AUDIT).is_all:
         raise Refusal(Code.POLICY_DENIED, "Your audit grant names nodes, so give one as node_id.")
     return Identity(agent, LOCAL)

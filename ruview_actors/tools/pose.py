@@ -51,7 +51,7 @@ def pose_latest(call: Call, node: Node, arguments: ReadArguments) -> PoseAnswer 
     Skeletons whose `origin` is `template` are drawn, not measured: do not infer posture, a fall
     or identity from them. Their number is not a head count; ask for presence instead.
     """
-    poses = call.services.cache.poses_of(node)
+    poses = call.cache.poses_of(node)
     if poses is None or not is_fresh(call, poses, arguments.max_age_ms):
         return unknown(call, node, poses, arguments.max_age_ms)
     # Other nodes' frames say nothing of the room whose own node is silent.

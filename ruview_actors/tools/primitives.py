@@ -3,11 +3,11 @@
 from typing import Literal
 
 import attrs
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict
 
 from ruview_actors.access.scopes import Scope
-from ruview_actors.household.old.states import NO_DATA, STALE
+from ruview_actors.household.snapshot import NO_DATA, ROOM_PRIMITIVES, STALE, States
 from ruview_actors.model.readings import Node, Primitive
 from ruview_actors.tools.gate.call import Call
 from ruview_actors.tools.gate.declarations import Reach, tool
@@ -21,6 +21,8 @@ from ruview_actors.tools.reading import (
     unknown,
 )
 
+Partial = bool | UnsetType  # true if some of the nodes of its room are not granted
+
 
 @attrs.define(kw_only=True)
 class PrimitiveArguments(ReadArguments):
@@ -28,14 +30,16 @@ class PrimitiveArguments(ReadArguments):
 
 
 class PrimitiveAnswer(Fresh, kw_only=True):
+    partial: Partial = UNSET
     primitive: Primitive
     active: bool
     score: float | None
     source: str
     explanation: str
+    event_id: str | UnsetType = UNSET  # of the fall that makes it active
 
 
-class Unavailable(Struct, kw_only=True, gc=False):
+class UnknownState(Struct, kw_only=True, gc=False):
     """The state is not known. This never means that it is inactive."""
 
     ok: Literal[False] = False
@@ -46,6 +50,7 @@ class Unavailable(Struct, kw_only=True, gc=False):
     threshold_ms: int | None
     simulated: bool
     primitive: Primitive
+    partial: Partial = UNSET
     active: None = None
     explanation: str
 
@@ -55,6 +60,7 @@ class Active(Struct, gc=False):
     score: float | None
     source: str
     explanation: str
+    event_id: str | UnsetType = UNSET  # of the fall that makes it active
 
 
 class Missing(Struct, gc=False):
@@ -63,6 +69,7 @@ class Missing(Struct, gc=False):
 
 
 class ActiveList(Fresh, kw_only=True):
+    partial: Partial = UNSET
     primitives: list[Active]
     unavailable: list[Missing]
 
@@ -73,7 +80,7 @@ class UnknownList(Unknown, kw_only=True):
 
 
 @tool("primitives.get", "One primitive", Scope.PRIMITIVES, reach=Reach.NODE)
-def get(call: Call, node: Node, arguments: PrimitiveArguments) -> PrimitiveAnswer | Unavailable:
+def get(call: Call, node: Node, arguments: PrimitiveArguments) -> PrimitiveAnswer | UnknownState:
     """Whether one named state, such as someone_sleeping or no_movement, holds at a node, and why.
 
     `ok: false` means that it cannot be told, which is not the same as inactive. A fall makes
@@ -83,10 +90,11 @@ def get(call: Call, node: Node, arguments: PrimitiveArguments) -> PrimitiveAnswe
     if heard is None or not _is_live(call, node, arguments):
         why = (STALE if heard else NO_DATA)[primitive].explanation
         fields = asdict(_unknown(call, node, arguments))
-        return Unavailable(**fields, primitive=primitive, explanation=why)
-    state = node.primitives[primitive]
+        return UnknownState(**fields, primitive=primitive, explanation=why)
+    states, partial = _states(call, node)
+    state, partial = states[primitive], partial and primitive in ROOM_PRIMITIVES
     if state.active is None:
-        return Unavailable(
+        return UnknownState(
             node_id=node.node_id,
             reason="unavailable",
             last_seen_ms=age_ms(call, heard),
@@ -94,6 +102,7 @@ def get(call: Call, node: Node, arguments: PrimitiveArguments) -> PrimitiveAnswe
             simulated=is_simulated(call, node),
             primitive=primitive,
             explanation=state.explanation,
+            partial=partial or UNSET,
         )
     return PrimitiveAnswer(
         node_id=node.node_id,
@@ -105,6 +114,8 @@ def get(call: Call, node: Node, arguments: PrimitiveArguments) -> PrimitiveAnswe
         score=state.score,
         source=state.source,
         explanation=state.explanation,
+        event_id=state.event_id or UNSET,
+        partial=partial or UNSET,
     )
 
 
@@ -121,10 +132,12 @@ def list_active(call: Call, node: Node, arguments: ReadArguments) -> ActiveList 
         missing = [Missing(name, state.explanation) for name, state in states.items()]
         fields = asdict(_unknown(call, node, arguments))
         return UnknownList(**fields, primitives=[], unavailable=missing)
-    active, missing = [], []
-    for name, state in node.primitives.items():
+    (states, partial), active, missing = _states(call, node), [], []
+    for name, state in states.items():
         if state.active:
-            active.append(Active(name, state.score, state.source, state.explanation))
+            active.append(
+                Active(name, state.score, state.source, state.explanation, state.event_id or UNSET)
+            )
         elif state.active is None:
             missing.append(Missing(name, state.explanation))
     return ActiveList(
@@ -134,7 +147,17 @@ def list_active(call: Call, node: Node, arguments: ReadArguments) -> ActiveList 
         simulated=is_simulated(call, node),
         primitives=active,
         unavailable=missing,
+        partial=partial or UNSET,
     )
+
+
+def _states(call: Call, node: Node) -> tuple[States, bool]:
+    """As this caller may see them, and whether that is from only part of the room."""
+    if (view := call.view_of(node.node_id)) is None:
+        return NO_DATA, False
+    if len(view.room.nodes) == 1 or call.granted(Scope.PRIMITIVES).covers(view.room.nodes):
+        return view.primitives, False
+    return view.own_primitives, True
 
 
 def _is_live(call: Call, node: Node, arguments: ReadArguments) -> bool:

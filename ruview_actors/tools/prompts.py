@@ -83,7 +83,7 @@ def vitals_alert_rule(call: Call, arguments: AlertArguments) -> str:
     """Write a Home Assistant automation that alerts on a primitive."""
     primitive = arguments.primitive
     announced = [
-        (entity_id, node.primitives[primitive].source == "upstream")
+        (entity_id, primitive in node.published)
         for node in call.nodes()
         if node.device and (entity_id := node.device.entity_ids.get(primitive))
     ]

@@ -9,8 +9,8 @@ from ruview_actors.model.readings import Node, Reading
 from ruview_actors.tools.gate.call import Call
 
 _NODE_ID = 'A node\'s id, such as "1", or its name'
-NodeId = Annotated[str, Meta(min_length=1, max_length=120, description=_NODE_ID)]
-OptionalNodeId = Annotated[
+NodeName = Annotated[str, Meta(min_length=1, max_length=120, description=_NODE_ID)]
+OptionalNodeName = Annotated[
     str | None, Meta(max_length=120, description=f"{_NODE_ID}. Omit for the only node, or all.")
 ]
 MaxAge = Annotated[
@@ -26,7 +26,7 @@ class NoArguments:
 
 @attrs.define(kw_only=True)
 class ReadArguments:
-    node_id: OptionalNodeId = None
+    node_id: OptionalNodeName = None
     max_age_ms: MaxAge = None
 
 
@@ -36,7 +36,7 @@ class Unknown(Struct, kw_only=True, gc=False):
     ok: Literal[False] = False
     node_id: str
     value: None = None
-    reason: Literal["stale", "no_data"]
+    reason: Literal["stale", "no_data", "undecided"]
     last_seen_ms: int | None
     threshold_ms: int | None
     simulated: bool
@@ -51,7 +51,7 @@ class Fresh(Struct, kw_only=True, gc=False):
 
 
 def is_simulated(call: Call, node: Node) -> bool:
-    return node.simulator or call.services.settings.demo
+    return node.simulator or call.settings.demo
 
 
 def age_ms(call: Call, reading: Reading) -> int:

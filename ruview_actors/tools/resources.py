@@ -8,9 +8,8 @@ from msgspec import Struct
 
 from ruview_actors.access.scopes import Scope
 from ruview_actors.household.descriptions import DESCRIPTIONS
-from ruview_actors.household.old.states import STALE
+from ruview_actors.household.snapshot import NodeView
 from ruview_actors.model.readings import PRIMITIVE_SPELLINGS, Node, Poses, Primitive, Upstream
-from ruview_actors.sensing.cache import Record
 from ruview_actors.settings.thresholds import Thresholds
 from ruview_actors.tools import bfld, nodes, pose, vitals
 from ruview_actors.tools.gate.call import Call
@@ -46,7 +45,7 @@ class PrimitiveSchemas(Struct):
 
 
 def _replaced(*fields: str) -> Changed:
-    def changed(old: Record | None, new: Record) -> bool:
+    def changed(old: object, new: object) -> bool:
         return isinstance(new, Node) and any(
             getattr(new, field) is not getattr(old, field, None) for field in fields
         )
@@ -54,15 +53,17 @@ def _replaced(*fields: str) -> Changed:
     return changed
 
 
-def _fleet_changed(old: Record | None, new: Record) -> bool:
+def _fleet_changed(old: object, new: object) -> bool:
     """A node or link appeared or changed its standing. Ages alone do not count."""
     if isinstance(new, Node) and isinstance(old, Node):
         return _standing(old) != _standing(new)
+    if isinstance(new, NodeView):
+        return isinstance(old, NodeView) and old.heard is not new.heard
     return isinstance(new, Node | Upstream)
 
 
 def _standing(node: Node) -> tuple[object, ...]:
-    return (node.sources, node.device and node.device.available, node.primitives is STALE)
+    return (node.sources, node.device and node.device.available)
 
 
 @resource("ruview://nodes", "Nodes", Scope.NODES, reach=Reach.GRANTED, changed=_fleet_changed)
@@ -80,7 +81,7 @@ def node_config(call: Call, node: Node, _: NodeArguments) -> NodeConfig:
         node_id=node.node_id,
         name=about.name,
         room=about.room,
-        room_kind=call.services.settings.layout.rooms[about.room].kind if about.room else None,
+        room_kind=call.settings.layout.rooms[about.room].kind if about.room else None,
         server=node.server or None,
         simulated=about.simulated,
     )
@@ -128,7 +129,7 @@ def latest_scan(call: Call, node: Node, _: NodeArguments) -> bfld.ScanAnswer | U
 @resource("ruview://primitives/schema", "Primitives", Scope.PRIMITIVES, reach=Reach.GRANTED)
 def primitives_schema(call: Call, _: NoArguments) -> PrimitiveSchemas:
     """The ten primitives: the rule for each in this home, and the inputs that it needs."""
-    return _schemas(call.services.settings.config.primitives)
+    return _schemas(call.settings.config.primitives)
 
 
 @lru_cache(maxsize=1)
@@ -158,7 +159,7 @@ def _schemas(thresholds: Thresholds) -> PrimitiveSchemas:
 def fleet_topology(call: Call, arguments: NoArguments) -> str:
     """The servers, brokers, rooms and nodes, as Markdown."""
     fleet: NodeList = nodes.node_list.handler(call, arguments)
-    layout, cache = call.services.settings.layout, call.services.cache
+    layout, cache = call.settings.layout, call.cache
     lines = ["# RuView fleet"]
     for kind in ("server", "broker"):
         links = [(u.name, u.address, u.state) for u in fleet.upstreams if u.kind == kind]

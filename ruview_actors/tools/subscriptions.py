@@ -1,25 +1,25 @@
 """Tell me when something happens."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
 from functools import partial
 from typing import Annotated
 
 import attrs
-import trio
 from msgspec import Meta, Struct
 
 from ruview_actors.access.scopes import Scope
+from ruview_actors.household.snapshot import NodeView
 from ruview_actors.model.errors import Code, Refusal
-from ruview_actors.model.readings import Node, Primitive
+from ruview_actors.model.readings import Primitive
+from ruview_actors.model.text import first_of
 from ruview_actors.sessions.callbacks import check_callback, send_callbacks
 from ruview_actors.sessions.fan_out import Feed
-from ruview_actors.sessions.subscription import Page, Subscription
+from ruview_actors.sessions.subscription import Page, Subscription, Subscriptions
 from ruview_actors.tools import feeds
-from ruview_actors.tools.gate.call import Call, listed
+from ruview_actors.tools.gate.call import Call
 from ruview_actors.tools.gate.declarations import Reach, Waiting, tool
 from ruview_actors.tools.gate.following import admit_follower
-from ruview_actors.tools.reading import OptionalNodeId
+from ruview_actors.tools.reading import OptionalNodeName
 
 DEFAULT_WAIT_S = 25.0
 MAX_WAIT_S = 50.0
@@ -32,7 +32,7 @@ SubscriptionId = Annotated[str, Meta(max_length=80)]
 
 @attrs.define(kw_only=True)
 class SubscribeArguments:
-    node_id: OptionalNodeId = None
+    node_id: OptionalNodeName = None
     duration_s: Duration
     callback_url: Annotated[
         str | None, Meta(max_length=2000, description="Also POST events here, if the owner allows")
@@ -76,16 +76,20 @@ _subscribing = partial(tool, reach=Reach.GRANTED, idempotent=False)
 
 
 @_subscribing("pose.subscribe", "Follow poses", Scope.POSE, Scope.SUBSCRIBE)
-async def pose_subscribe(call: Call, arguments: SubscribeArguments) -> Subscribed:
+async def pose_subscribe(
+    call: Call, arguments: SubscribeArguments, *, subscriptions: Subscriptions
+) -> Subscribed:
     """Follow skeletons until `expires_at`; read them with ruview_subscription_next.
 
     Only the newest frame is kept, besides each moment at which people appear or leave.
     """
-    return await _subscribe(call, feeds.POSE, arguments)
+    return await _subscribe(call, subscriptions, feeds.POSE, arguments)
 
 
 @_subscribing("primitives.subscribe", "Follow falls and states", Scope.PRIMITIVES, Scope.SUBSCRIBE)
-async def primitives_subscribe(call: Call, arguments: PrimitivesSubscribeArguments) -> Subscribed:
+async def primitives_subscribe(
+    call: Call, arguments: PrimitivesSubscribeArguments, *, subscriptions: Subscriptions
+) -> Subscribed:
     """Follow falls and changes of state until `expires_at`; read them with
     ruview_subscription_next.
 
@@ -93,27 +97,31 @@ async def primitives_subscribe(call: Call, arguments: PrimitivesSubscribeArgumen
     the state can no longer be judged, as when the sensor goes silent: a fall could then be missed.
     Pass on any `caveats`.
     """
-    return await _subscribe(call, feeds.PRIMITIVES, arguments, arguments.primitive)
+    return await _subscribe(call, subscriptions, feeds.PRIMITIVES, arguments, arguments.primitive)
 
 
 @_subscribing("bfld.subscribe", "Follow BFLD scans", Scope.BFLD, Scope.SUBSCRIBE)
-async def bfld_subscribe(call: Call, arguments: SubscribeArguments) -> Subscribed:
+async def bfld_subscribe(
+    call: Call, arguments: SubscribeArguments, *, subscriptions: Subscriptions
+) -> Subscribed:
     """Follow BFLD scans until `expires_at`; read them with ruview_subscription_next."""
-    return await _subscribe(call, feeds.BFLD, arguments)
+    return await _subscribe(call, subscriptions, feeds.BFLD, arguments)
 
 
 @tool("subscription.next", "Wait for events", reach=Reach.CALLER)
-async def subscription_next(call: Call, arguments: NextArguments) -> Page | Waiting:
+async def subscription_next(
+    call: Call, arguments: NextArguments, *, subscriptions: Subscriptions
+) -> Page | Waiting:
     """Wait for a subscription's events. Returns on the first one, or empty after `wait_s`.
 
     Reading consumes nothing: pass `next_cursor` as `cursor`, and call again to keep watching.
     `dropped` counts events that you missed. Once `ended` is set, nothing is being watched.
-    A subscription also ends when its client makes no call for 30 minutes (by default).
+    One with no callback also ends when its client makes no call for 30 minutes (by default).
     """
     if isinstance(arguments, _StillWaiting):
         subscription = arguments.subscription
     else:
-        subscription = _find(call, arguments.subscription_id)
+        subscription = _find(call, subscriptions, arguments.subscription_id)
     if denial := subscription.denial():
         call.enforce(subscription.terms.node_id, denial)
     if arguments.cursor > subscription.backlog.last_cursor:
@@ -134,54 +142,55 @@ async def subscription_next(call: Call, arguments: NextArguments) -> Page | Wait
 
 
 @tool("subscription.cancel", "End a subscription", reach=Reach.CALLER, read_only=False)
-def subscription_cancel(call: Call, arguments: CancelArguments) -> Cancelled:
+def subscription_cancel(
+    call: Call, arguments: CancelArguments, *, subscriptions: Subscriptions
+) -> Cancelled:
     """End a subscription that you no longer need."""
-    _find(call, arguments.subscription_id).cancel()
+    _find(call, subscriptions, arguments.subscription_id).cancel()
     return Cancelled(cancelled=True)
 
 
 async def _subscribe(
-    call: Call, feed: Feed, arguments: SubscribeArguments, label: str | None = None
+    call: Call,
+    subscriptions: Subscriptions,
+    feed: Feed,
+    arguments: SubscribeArguments,
+    label: str | None = None,
 ) -> Subscribed:
-    services, terms, callback = call.services, admit_follower(call, feed), None
+    terms, callback = admit_follower(call, feed), None
     if url := arguments.callback_url:
-        callbacks = services.settings.config.callbacks
+        callbacks = call.settings.config.callbacks
         check_callback(url.strip(), callbacks)
         callback = partial(send_callbacks, url.strip(), callbacks.secret or "")
-    session = call.owning_session()
-    subscription = Subscription(
-        services.access, terms, arguments.duration_s, session, label=label, callback=callback
+    subscription = await subscriptions.start(
+        terms, arguments.duration_s, call.session, label, callback
     )
-
-    async def run(*, task_status: trio.TaskStatus[None]) -> None:
-        with services.callbacks.taken(call.who.agent) if callback else nullcontext():
-            await subscription.run(services.subscriptions, task_status=task_status)
-
-    await session.start(run)
-    followed = [terms.node_id] if terms.node_id else services.cache.ordered_ids
-    nodes = [services.cache.nodes[i] for i in followed if not services.access.deny(terms, i)]
+    views = call.snapshot().nodes
+    followed = [terms.node_id] if terms.node_id else call.cache.ordered_ids
+    nodes = [views[i] for i in followed if i in views and not terms.denial(call.authority, i)]
     watches_falls = feed is feeds.PRIMITIVES and label in (None, Primitive.FALL_RISK_ELEVATED)
     return Subscribed(
         subscription.id,
         terms.node_id,
         subscription.started_at,
         subscription.expires_at,
-        list(_caveats(nodes, call.now, watches_falls)),
+        list(_caveats(nodes, watches_falls)),
     )
 
 
-def _caveats(nodes: list[Node], now: float, watches_falls: bool) -> Iterator[str]:
+def _caveats(nodes: list[NodeView], watches_falls: bool) -> Iterator[str]:
     """A watch on a sensor that cannot tell would otherwise pass for a quiet home."""
     if not nodes:
         yield "No node has reported yet."
-    if silent := [node for node in nodes if not (node.heard and node.heard.is_fresh(now))]:
-        yield f"These nodes are silent now: {listed(silent)}."
-    if watches_falls and (unable := [n for n in nodes if n.heard and not n.reports_falls]):
-        yield f"These nodes have shown no ability to report a fall: {listed(unable)}."
+    if silent := [node.node_id for node in nodes if not node.heard]:
+        yield f"These nodes are silent now: {first_of(silent)}."
+    unable = [node.node_id for node in nodes if node.heard and (node.fault or not node.flags_falls)]
+    if watches_falls and unable:
+        yield f"These nodes have shown no ability to report a fall: {first_of(unable)}."
 
 
-def _find(call: Call, subscription_id: str) -> Subscription:
-    subscription = call.services.subscriptions.find(call.who.agent, subscription_id.strip())
+def _find(call: Call, subscriptions: Subscriptions, subscription_id: str) -> Subscription:
+    subscription = subscriptions.find(call.who.agent, subscription_id.strip())
     if subscription is None or not subscription.readable:
         raise Refusal(
             Code.UNKNOWN_SUBSCRIPTION,

@@ -1,6 +1,5 @@
 """Store a pose, and find poses like it."""
 
-import time
 from functools import partial
 from typing import Annotated
 
@@ -12,10 +11,11 @@ from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.model.times import now_ms
 from ruview_actors.tools.gate.call import Call
 from ruview_actors.tools.gate.declarations import Reach, tool
-from ruview_actors.tools.reading import NodeId, OptionalNodeId
+from ruview_actors.tools.reading import NodeName, OptionalNodeName
 from ruview_actors.vectors.collection import Collection
 from ruview_actors.vectors.embedding import DIMENSIONS, BadPose, embed
 from ruview_actors.vectors.entry import PACKED, SUPPLIED, Entry, View
+from ruview_actors.vectors.service import Vectors
 
 MAX_MATCHES = 100
 _FIRST_PRIVATE_CLASS = 2
@@ -71,7 +71,7 @@ _POSE = "A skeleton in pixel or unit coordinates, such as one of pose.latest's `
 @attrs.define(kw_only=True)
 class StoreArguments:
     pose: Annotated[Pose, Meta(description=_POSE)]
-    node_id: NodeId
+    node_id: NodeName
 
 
 @attrs.define(kw_only=True)
@@ -86,7 +86,7 @@ class SearchArguments:
     ] = None
     pose: Annotated[Pose | None, Meta(description=_POSE)] = None
     k: Annotated[int, Meta(ge=1, le=MAX_MATCHES, description="How many matches to return")] = 10
-    node_id: OptionalNodeId = None
+    node_id: OptionalNodeName = None
 
 
 class StoredPose(Struct, gc=False):
@@ -109,31 +109,29 @@ class PoseMatches(Struct, gc=False):
 
 
 @tool("vector.store_pose", "Store a pose", Scope.VECTORS, reach=Reach.GRANTED, read_only=False)
-async def store_pose(call: Call, arguments: StoreArguments) -> StoredPose:
+async def store_pose(call: Call, arguments: StoreArguments, *, vectors: Vectors) -> StoredPose:
     """Keep a pose under a node, so that search_pose can find it. It stays until the owner purges.
 
     Position and size do not matter. Storing the same posture again gives the same `vector_id`.
     """
     embedding = _embedding_of(arguments.pose)
-    vectors, node_id = call.services.vectors, call.node_id or ""
+    node_id = call.node_id or ""
     simulator = _is_simulator(call, await vectors.collection())
     _check_still_allowed(call)
     entry = Entry(node_id, SUPPLIED, simulator, 0, now_ms(), PACKED.pack(*embedding))
     await vectors.store(entry)
-    return StoredPose(entry.vector_id, embedding, simulator or call.services.settings.demo)
+    return StoredPose(entry.vector_id, embedding, simulator or call.settings.demo)
 
 
 @tool("vector.search_pose", "Search for similar poses", Scope.VECTORS, reach=Reach.GRANTED)
-async def search_pose(call: Call, arguments: SearchArguments) -> PoseMatches:
+async def search_pose(call: Call, arguments: SearchArguments, *, vectors: Vectors) -> PoseMatches:
     """The stored and live poses nearest to a pose or an embedding, at one node or all granted.
 
     `distance` is 0 for the same posture, and about 0.1 for 2 cm at every joint. This finds
     similar postures, never who someone is. A match whose `origin` is `template` was drawn by
     RuView from one standing figure, and is no evidence of how anyone really stood.
     """
-    view, found = await call.services.vectors.search(
-        _query_of(arguments), arguments.k, partial(_view, call)
-    )
+    view, found = await vectors.search(_query_of(arguments), arguments.k, partial(_view, call))
     _check_still_allowed(call)
     sources = {(pose.node_id, pose.supplied) for _, pose in found}
     withdrawn = {source for source in sources if not _is_granted(call, *source)}
@@ -142,7 +140,7 @@ async def search_pose(call: Call, arguments: SearchArguments) -> PoseMatches:
         for distance, pose in found
         if not withdrawn or (pose.node_id, pose.supplied) not in withdrawn
     ]
-    return PoseMatches(matches, view.simulator or call.services.settings.demo)
+    return PoseMatches(matches, view.simulator or call.settings.demo)
 
 
 def _query_of(arguments: SearchArguments) -> list[float]:
@@ -182,18 +180,16 @@ def _is_granted(call: Call, node_id: str, supplied: bool) -> bool:
 
 
 def _view(call: Call, collection: Collection) -> View:
-    permits = call.services.policy.rules.permits(call.who.agent, Scope.VECTORS, None, time.time())
-    every_node = any(permit.nodes is None for permit in permits)
     return View(
         simulator=_is_simulator(call, collection),
         node_id=call.node_id,
-        granted=None if every_node else partial(_is_granted, call),
+        granted=None if call.granted().is_all else partial(_is_granted, call),
     )
 
 
 def _is_simulator(call: Call, collection: Collection) -> bool:
     """Whether the call is about the simulator: by name, or because there is nothing else."""
-    nodes, node_id = call.services.cache.nodes, call.node_id
+    nodes, node_id = call.cache.nodes, call.node_id
     if node_id is None:
         has_real_poses = any(collection.tables(simulator=False))
         return not has_real_poses and bool(nodes) and all(n.simulator for n in nodes.values())

@@ -7,6 +7,7 @@ import attrs
 from msgspec import UNSET, Meta, UnsetType
 
 from ruview_actors.access.scopes import Scope
+from ruview_actors.household.snapshot import held_presence
 from ruview_actors.model.readings import MAX_WINDOW_S, Node, Rate, Reading
 from ruview_actors.sensing.ingest.rates import NOBODY_PRESENT
 from ruview_actors.tools.gate.call import Call
@@ -108,6 +109,10 @@ def get_all(call: Call, node: Node, arguments: ReadArguments) -> AllVitals | Unk
     if not (parts := [part for part in (presence, breathing, heart_rate) if part]):
         last = node.presence or node.breathing or node.heart_rate
         return unknown(call, node, last, arguments.max_age_ms)
+    view = call.view_of(node.node_id)
+    present = held_presence(presence, view, call.now) if presence else None
+    packet = presence if presence and presence.present is present else None
+    held_count = view.n_persons if view and present else None
     oldest = min(parts, key=lambda part: part.at)
     reason = _why_null(node.breathing, breathing) or _why_null(node.heart_rate, heart_rate)
     return AllVitals(
@@ -117,17 +122,25 @@ def get_all(call: Call, node: Node, arguments: ReadArguments) -> AllVitals | Unk
         simulated=is_simulated(call, node),
         breathing_rate_bpm=breathing.bpm if breathing else None,
         heartrate_bpm=heart_rate.bpm if heart_rate else None,
-        reason=reason or UNSET,
-        presence=presence.present if presence else None,
+        reason=_as_held(call, node, reason) or UNSET,
+        presence=present,
         fall_detected=detail.fall_detected if detail else None,
-        last_fall_ms=node.last_fall.timestamp_ms if node.last_fall else None,
+        last_fall_ms=view.last_fall_ms if view else None,
         motion=presence.motion if presence else None,
-        n_persons=presence.n_persons if presence else None,
+        n_persons=packet.n_persons if packet else held_count,
         motion_energy=detail.motion_energy if detail else None,
         presence_score=detail.presence_score if detail else None,
         rssi=signal.rssi if signal else None,
-        confidence=presence.confidence if presence else None,
+        confidence=packet.confidence if packet else None,
     )
+
+
+def _as_held(call: Call, node: Node, reason: str | None) -> str | None:
+    """A packet that senses nobody has no rates, but that is not yet an empty room."""
+    if reason != NOBODY_PRESENT or node.presence is None:
+        return reason
+    present = held_presence(node.presence, call.view_of(node.node_id), call.now)
+    return reason if present is False else "not_sensed_now"
 
 
 def _why_null(last: Rate | None, fresh: Rate | None) -> str | None:
@@ -139,7 +152,7 @@ def _why_null(last: Rate | None, fresh: Rate | None) -> str | None:
 def _rate_fields(
     call: Call, node: Node, rate: Rate, window_s: float | None
 ) -> tuple[float | None, dict[str, Any]]:
-    bpm = rate.bpm
+    bpm, reason = rate.bpm, _as_held(call, node, rate.reason)
     fields: dict[str, Any] = {
         "node_id": node.node_id,
         "timestamp_ms": rate.timestamp_ms,
@@ -154,8 +167,8 @@ def _rate_fields(
         fields |= {"window_s": window_s, "samples": len(values), "min": None, "max": None}
         if values:
             fields["min"], fields["max"] = values[0], values[-1]
-            if rate.reason != NOBODY_PRESENT:
+            if reason != NOBODY_PRESENT:
                 bpm = round((values[len(values) // 2] + values[(len(values) - 1) // 2]) / 2, 4)
     if bpm is None:
-        fields["reason"] = rate.reason
+        fields["reason"] = reason
     return bpm, fields

@@ -11,13 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import astuple
 
-from ruview_actors.storage.sqlite import (
-    StorageError,
-    open_database,
-    scrub,
-    transaction,
-    was_replaced,
-)
+from ruview_actors.storage.sqlite import StorageError, open_database, scrub, transaction
 from ruview_actors.vectors.entry import Entry
 
 _APPLICATION_ID = int.from_bytes(b"RVvc")
@@ -59,7 +53,6 @@ class VectorFile:
         with self._reporting():
             self._database = open_database(path, _APPLICATION_ID, _MIGRATIONS)
             try:
-                self._inode = path.stat().st_ino
                 self._database.set_progress_handler(check_cancelled, _STEPS_BETWEEN_CHECKS)
                 self._verify()
             except BaseException:
@@ -68,10 +61,6 @@ class VectorFile:
 
     def close(self) -> None:
         self._database.close()
-
-    def was_replaced(self) -> bool:
-        with self._reporting():
-            return was_replaced(self.path, self._inode)
 
     def purges(self) -> int:
         """How often rows were purged. When it changes, what was read before is void."""

@@ -5,7 +5,6 @@ from array import array
 from collections import defaultdict, deque
 from itertools import islice
 
-from ruview_actors.access.policy import Policy
 from ruview_actors.model.readings import Poses
 from ruview_actors.sensing.cache import Record
 from ruview_actors.vectors.embedding import BadPose, embed
@@ -20,8 +19,7 @@ MIN_CHANGE = 0.1  # about 2 cm at every joint of a standing adult
 class LivePoses:
     """Holds each node's newest frame until a round takes it. Nodes take turns."""
 
-    def __init__(self, policy: Policy) -> None:
-        self._policy = policy
+    def __init__(self) -> None:
         self._newest: dict[str, Poses] = {}
         self._recent: defaultdict[str, deque[array[float]]] = defaultdict(
             lambda: deque(maxlen=REMEMBERED_PER_NODE)
@@ -29,7 +27,7 @@ class LivePoses:
 
     def notice(self, _: Record | None, poses: Record) -> None:
         """The cache's listener. It runs at every frame, so it only notes the record."""
-        if isinstance(poses, Poses) and poses.persons and not self._policy.rules.suspended:
+        if isinstance(poses, Poses) and poses.persons:
             self._newest[poses.node_id] = poses
 
     def round(self) -> list[str]:

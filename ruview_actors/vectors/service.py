@@ -16,13 +16,13 @@ from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.model.readings import Poses
 from ruview_actors.sensing.cache import Cache
 from ruview_actors.settings.resolved import Settings
-from ruview_actors.storage.sqlite import StorageError
+from ruview_actors.storage.database import Unavailable
 from ruview_actors.vectors.collection import Collection
 from ruview_actors.vectors.entry import Entry, View
 from ruview_actors.vectors.live import LivePoses
 from ruview_actors.vectors.purges import PurgeLog
 from ruview_actors.vectors.stores import FileStore, MemoryStore
-from supervisors import Child, Context, Ref, Reply, Supervisor
+from supervisors import Backoff, Child, Context, Ref, Reply, Supervisor
 
 if TYPE_CHECKING:
     from ruview_actors.vectors.index import Index
@@ -32,7 +32,6 @@ logger = logging.getLogger(__name__)
 ROUND_S = 1.0
 RETRY_S = 60.0  # after a storage fault; a call retries at once
 WAIT_S = 30.0
-_CRASH_PAUSE_S = 0.1
 
 
 @attrs.frozen
@@ -49,12 +48,11 @@ class Vectors:
         self._store = MemoryStore(capacity) if path is None else FileStore(capacity, path)
         self._cache = cache
         self._policy = policy
-        self._live = LivePoses(policy)
+        self._live = LivePoses()
         self._purge_log = PurgeLog(settings.home)
         self._purges_read: int | None = None
         self._ref: Ref[_Request] = Ref(capacity=256)
         self._failure: str | None = None
-        self._have_run: set[str] = set()
         self._searched = trio.Event()
         self._one_search_at_a_time = trio.Lock()
         self._index_class: type[Index] | None = None
@@ -63,10 +61,9 @@ class Vectors:
 
     def child(self) -> Supervisor:
         store = Child("store", self._run_store, ref=self._ref, shutdown_timeout=0.5)
-        # With the pause after a crash, no run of crashes can reach the rest of the tree.
-        return Supervisor(
-            "vector", [store, Child("index", self._run_index)], max_restarts=1000, period=1
-        )
+        children = [store, Child("index", self._run_index)]
+        # With these delays, no run of crashes can reach the rest of the tree.
+        return Supervisor("vector", children, max_restarts=1000, backoff=Backoff(0.01, 0.2))
 
     async def collection(self) -> Collection:
         """Waits until it is loaded and purged. Raises Refusal or CallError."""
@@ -104,16 +101,10 @@ class Vectors:
 
     async def _run_store(self, context: Context[_Request]) -> None:
         try:
-            with self._cache.listening(Poses, self._live.notice):
-                await self._begin("store", context.started)
-                batches = context.batches()
+            with self._cache.changes.listening(Poses, self._live.notice):
+                context.started()
                 next_round = trio.current_time()
-                while True:
-                    requests: list[_Request] | None = []
-                    with trio.move_on_at(next_round):
-                        requests = await anext(batches, None)
-                    if requests is None:
-                        return
+                while (requests := await context.receive_batch(next_round)) is not None:
                     round_is_due = trio.current_time() >= next_round
                     await self._serve(requests, with_live=round_is_due)
                     soon = trio.current_time() + ROUND_S
@@ -133,9 +124,9 @@ class Vectors:
             entries = [request.entry for request in stores if request.entry]
             entries += await self._take_live() if with_live else []
             kept = await self._store.write(entries) if entries else []
-        except (StorageError, OSError) as error:
+        except (Unavailable, OSError) as error:
             await trio.lowlevel.checkpoint_if_cancelled()  # which is what interrupts SQLite
-            await self._fail(requests, str(error))
+            await self._fail(requests, str(error.__cause__ or error))
             return
         finally:
             self._drop_outdated_index()
@@ -159,7 +150,7 @@ class Vectors:
         for node_id in self._live.round():
             entries += self._live.take(node_id)
             await trio.lowlevel.checkpoint()
-        if self._policy.rules.suspended:
+        if self._policy.rules.paused:
             self._live.forget()
             return []
         return entries
@@ -183,7 +174,7 @@ class Vectors:
 
     async def _run_index(self, context: Context[None]) -> None:
         try:
-            await self._begin("index", context.started)
+            context.started()
             await self._searched.wait()
             while True:
                 with trio.CancelScope() as self._indexing:
@@ -192,12 +183,6 @@ class Vectors:
                 await trio.sleep(ROUND_S)
         finally:
             self.index = None
-
-    async def _begin(self, name: str, started: Callable[[], None]) -> None:
-        started()
-        if name in self._have_run:
-            await trio.sleep(_CRASH_PAUSE_S)
-        self._have_run.add(name)
 
 
 def _import_index() -> "type[Index]":

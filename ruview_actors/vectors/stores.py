@@ -1,10 +1,12 @@
 """Keeps the collection, in step with the vector file if there is one."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import trio
 
+from ruview_actors.storage.database import Database
 from ruview_actors.vectors.collection import Collection
 from ruview_actors.vectors.entry import Entry
 from ruview_actors.vectors.file import VectorFile
@@ -47,25 +49,25 @@ class MemoryStore:
 class FileStore(MemoryStore):
     """Poses reach memory only by being read from the file, whichever process wrote them.
 
-    Its methods raise StorageError.
+    Its methods raise Unavailable.
     """
 
     def __init__(self, capacity: int, path: Path) -> None:
         super().__init__(capacity)
         self.complete = False
-        self._path = path
-        self._file: VectorFile | None = None
-        self._purges: int | None = None  # the file's count when the collection was begun
+        self._database = Database(path, partial(VectorFile, path, trio.from_thread.check_cancelled))
+        # The open file that the collection was begun from, and its count of purges then.
+        self._origin: tuple[VectorFile, int] | None = None
         self._serial = 0
 
     async def refresh(self) -> None:
         more = True
         while more:
-            purges, entries, serial = await trio.to_thread.run_sync(self._read)
-            if purges != self._purges:
+            origin, entries, serial = await self._database.use(self._read)
+            if origin != self._origin:
                 self.complete = False
                 self.collection = Collection(self.collection.capacity)
-                self._purges = purges
+                self._origin = origin
             await _fill(self.collection, entries)
             self._serial = serial
             more = len(entries) == _ROWS_PER_READ
@@ -73,7 +75,7 @@ class FileStore(MemoryStore):
 
     async def write(self, entries: Sequence[Entry]) -> list[bool]:
         capacity = self.collection.capacity
-        kept = await trio.to_thread.run_sync(lambda: self._open().write(entries, capacity))
+        kept = await self._database.use(lambda file: file.write(entries, capacity))
         await self.refresh()
         return kept
 
@@ -82,34 +84,20 @@ class FileStore(MemoryStore):
         # What was stored since, perhaps through another process, has to stay.
         before_ms = min(ms for ms in (purge.before_ms, purge.posted_ms) if ms is not None)
 
-        def erase() -> None:
-            if self._open().delete(purge.node_id, before_ms):
-                self._open().scrub()
+        def erase(file: VectorFile) -> None:
+            if file.delete(purge.node_id, before_ms):
+                file.scrub()
 
-        await trio.to_thread.run_sync(erase)
+        await self._database.use(erase)
         await self.refresh()
 
     async def close(self) -> None:
         self.complete = False
-        await trio.to_thread.run_sync(self._close)
+        await self._database.aclose()
 
-    def _read(self) -> tuple[int, list[Entry], int]:
-        if self._file and self._file.was_replaced():
-            self._close()
-        file = self._open()
-        purges = file.purges()
-        return purges, *file.read(self._serial if purges == self._purges else 0, _ROWS_PER_READ)
-
-    def _open(self) -> VectorFile:
-        self._file = self._file or VectorFile(self._path, trio.from_thread.check_cancelled)
-        return self._file
-
-    def _close(self) -> None:
-        # What is opened next may be another file, so it is read from its start.
-        self._purges = None
-        if self._file:
-            self._file.close()
-            self._file = None
+    def _read(self, file: VectorFile) -> tuple[tuple[VectorFile, int], list[Entry], int]:
+        origin = file, file.purges()
+        return origin, *file.read(self._serial if origin == self._origin else 0, _ROWS_PER_READ)
 
 
 async def _fill(

@@ -105,11 +105,11 @@ async def test_biometric_reads_stop_while_the_trail_cannot_be_written(home):
     home.grant("local", "vitals")
     (home.path / "audit.db").write_bytes(b"not a database" * 100)
     async with home.open_bridge() as bridge:
-        report(bridge)
+        await report(bridge)
         assert (await bridge.call("presence.now", {"max_age_ms": 60_000}))["present"]
         with pytest.raises(Refusal, match="audit trail cannot be written"):
             await bridge.call("vitals.get_all")
         (home.path / "audit.db").unlink()
-        await until(lambda: bridge.services.audit.failure is None)
+        await until(lambda: bridge.audit.failure is None)
         assert await bridge.call("vitals.get_all")
     assert "audit trail unwritable" in [row["reason"] for row in rows(home)]

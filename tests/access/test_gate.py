@@ -54,7 +54,7 @@ def test_a_denial_quotes_a_command_that_lifts_it_on_an_open_session(home, upstre
 async def test_a_grant_lapses_in_mid_session_with_no_edit(home, monkeypatch):
     home.grant("local", "breathing", for_s=600)
     async with home.open_bridge() as bridge:
-        report(bridge)
+        await report(bridge)
         verdict = await bridge.call(
             "policy.can_access_vitals", {"node_id": 1, "vital": "breathing"}
         )
@@ -70,7 +70,7 @@ async def test_the_policy_tools_say_what_the_gate_does(home, scope):
     tools = {"breathing": "get_breathing", "heart_rate": "get_heart_rate", "all": "get_all"}
     async with home.open_bridge() as bridge:
         for node_id in "12":
-            report(bridge, node_id)
+            await report(bridge, node_id)
         for node_id in "12":
             at = {"node_id": node_id}
             pairs = [
@@ -103,7 +103,7 @@ async def test_a_broken_file_denies_everything_names_its_line_and_is_kept(home, 
     path = home.path / "policy.json"
     good = path.read_text()
     async with frozen_bridge(home, mock_clock) as bridge:
-        report(bridge)
+        await report(bridge)
         path.write_text(broken := good.replace('"vitals"', '"vitols"'))
         line = broken[: broken.index("vitols")].count("\n") + 1
         await reloaded(bridge)
@@ -124,7 +124,7 @@ async def test_a_pause_stops_every_sensing_answer(home, mock_clock):
     home.grant("local", "all", "audit")
     home.pause()
     async with frozen_bridge(home, mock_clock) as bridge:
-        report(bridge)
+        await report(bridge)
         for name in ("presence.now", "node.list", "home.status", "events.list", "pose.latest"):
             assert "paused" in (await refusal_of(bridge, name)).message
         assert await refusal_of(bridge, "policy.audit_log") is None
@@ -160,7 +160,7 @@ def test_a_glob_that_matches_no_tool_is_an_error():
 async def test_arguments_are_taken_as_models_send_them(home):
     home.configure('[nodes.1]\nname = "Hall"')
     async with home.open_bridge() as bridge:
-        report(bridge)
+        await report(bridge)
         for node_id in (1, "1", " hall ", None, "", "null"):
             answer = await bridge.call("presence.now", {"node_id": node_id, "max_age_ms": "60000"})
             assert (answer["node_id"], answer["ok"]) == ("1", True)
@@ -178,6 +178,6 @@ async def test_a_large_fleet_is_cut_to_fit_and_says_so(home):
     home.grant("local", "fleet")
     async with home.open_bridge() as bridge:
         for number in range(600):
-            report(bridge, str(number))
+            await report(bridge, str(number))
         answer = await bridge.call("presence.now")
         assert 0 < answer["omitted"] == 600 - len(answer["nodes"])

@@ -93,7 +93,12 @@ def arguments_for(operation, node_id):
         name: values[name] if name in values else schema["properties"][name]["enum"][0]
         for name in schema.get("required", ())
     }
-    for name, value in (("node_id", node_id), ("pose", values["pose"]), ("max_age_ms", 60_000)):
+    for name, value in (
+        ("node_id", node_id),
+        ("pose", values["pose"]),
+        ("max_age_ms", 60_000),
+        ("wait_s", "0"),
+    ):
         if value and name in schema["properties"]:
             arguments[name] = value
     return arguments

@@ -4,7 +4,8 @@ import pytest
 
 from ruview_actors.alerts.routes import routes_of
 from ruview_actors.model.errors import SetupError
-from ruview_actors.model.readings import Primitive, PrimitiveState
+from ruview_actors.model.nodes import ALL_NODES
+from ruview_actors.model.times import now_ms
 from tests.support.mosquitto import Mosquitto
 from tests.support.rig import open_rig, settings_for
 from tests.support.webhook import Webhook
@@ -17,10 +18,10 @@ async def delivered(rig, webhook, count, step=0):
 
     def unsent(store):
         rows = [store.journal.deliveries(key, falls=falls, limit=9) for falls in (True, False)]
-        now = rig.recorder.watcher.clock.ms(rig.wall.current_time())
+        now = now_ms()
         return [row for row in rows[0] + rows[1] if row[1] is None or now - row[1] > 30_000]
 
-    while await rig.recorder.use(unsent):
+    while await rig.history.use(unsent):
         pass
 
 
@@ -32,7 +33,7 @@ async def test_a_fall_is_repeated_until_it_is_acknowledged(tmp_path, wall, webho
         wall.jump(60)
         await delivered(rig, webhook, 2)
         (fall,) = await rig.events("fall")
-        await rig.recorder.acknowledge(fall.event_id, None, "carer", "")
+        await rig.history.acknowledge(fall.event_id, ALL_NODES, "carer", "")
         await rig.run(200)
         rig.feed("1")
         await delivered(rig, webhook, 3)
@@ -52,11 +53,11 @@ async def test_alerts_are_retried_across_a_restart_and_keep_their_order(tmp_path
         await rig.run(35, lambda: rig.feed("1", False))
         await rig.until(lambda: webhook.refused >= 2, step=0.05)
         problem = "alert rule 1: the webhook answered 503"
-        await rig.until(lambda: rig.recorder.alert_problems() == [problem], step=0.05)
+        await rig.until(lambda: rig.alerts.problems() == [problem], step=0.05)
     webhook.status = 200
     async with open_rig(tmp_path, wall, config) as rig:
         await delivered(rig, webhook, 2)
-        assert rig.recorder.alert_problems() == []
+        assert rig.alerts.problems() == []
     assert [alert["kind"] for alert in webhook.alerts] == ["arrived", "left"]
 
 
@@ -88,10 +89,11 @@ async def test_a_pause_holds_alerts_back(tmp_path, wall, webhook):
 
 async def test_text_alerts_name_chosen_primitives_as_they_begin(tmp_path, wall, webhook):
     rule = webhook.rule('format = "text"\nkinds = ["primitive"]\nprimitives = ["No_Movement"]')
-    config = f'time_zone = "Asia/Tokyo"\n[rooms."Salón"]\nnodes = [1]\n{rule}'
+    config = 'time_zone = "Asia/Tokyo"\nprimitives.no_movement_after_s = 0.1\n'
+    config += f'[rooms."Salón"]\nnodes = [1]\n{rule}'
     async with open_rig(tmp_path, wall, config) as rig:
-        for active in (True, False, True):
-            rig.feed("1", primitives=dict.fromkeys(Primitive, PrimitiveState(active, "")))
+        for motion in (False, True, False):
+            await rig.run(0.2, lambda motion=motion: rig.feed("1", motion=motion), step=0.1)
         await delivered(rig, webhook, 2)
     expected = "no_movement began: Salón (node 1)\n2027-01-10T21:00:00+09:00 ev_"
     assert [body.decode()[: len(expected)] for _, body in webhook.requests] == [expected] * 2
@@ -111,12 +113,12 @@ async def test_an_mqtt_alert_outlasts_a_broker_that_is_down(tmp_path, wall):
         broker.stop()
         async with open_rig(tmp_path / "home", wall, config) as rig:
             rig.feed("1", fall=True)
-            (problem,) = await rig.until(rig.recorder.alert_problems)
+            (problem,) = await rig.until(rig.alerts.problems)
             assert "p@ss" not in problem
             broker.start()
             with broker.listening("care/#") as messages:
                 wall.jump(1)
-                await rig.until(lambda: messages and not rig.recorder.alert_problems())
+                await rig.until(lambda: messages and not rig.alerts.problems())
             (fall,) = await rig.events("fall")
     ((topic, payload),) = messages
     assert (topic, json.loads(payload)["event_id"]) == ("care/falls", fall.event_id)
@@ -127,7 +129,7 @@ async def test_a_wrong_mqtt_password_is_reported(tmp_path, wall):
         config = f'[[alerts]]\nmqtt_topic = "a"\nmqtt_url = "{broker.url.replace("right", "x")}"'
         async with open_rig(tmp_path / "home", wall, config) as rig:
             rig.feed("1", fall=True)
-            (problem,) = await rig.until(rig.recorder.alert_problems)
+            (problem,) = await rig.until(rig.alerts.problems)
     assert "refused" in problem
 
 

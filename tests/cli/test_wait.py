@@ -10,7 +10,9 @@ from ruview_actors.model.errors import SetupError
 from tests.support.frames import edge_vitals, simulated_update
 from tests.support.upstream import until, wait_for
 
-ROOMS = '[rooms.office]\nnodes = ["2"]\n[rooms.hall]\nnodes = ["1"]\n'
+ROOMS = (
+    'history.departure_hold_s = 0.2\n[rooms.office]\nnodes = ["2"]\n[rooms.hall]\nnodes = ["1"]\n'
+)
 
 
 def sensing(upstream, **nodes):
@@ -32,7 +34,7 @@ async def test_absent_needs_every_node_and_present_needs_one(home, upstream):
         sensing(upstream, n2=False)
         await becomes(remote, Condition("absent", room=" Office"), True)
         for state in ("absent", "present"):
-            await becomes(remote, Condition(state), None, "node 1 has no answer (no data)")
+            await becomes(remote, Condition(state), None, "nothing fresh has come from node 1")
 
         sensing(upstream, n1=True, n2=False)
         await becomes(remote, Condition("present"), True, "node 1")
@@ -43,8 +45,8 @@ async def test_absent_needs_every_node_and_present_needs_one(home, upstream):
         await becomes(remote, Condition("absent"), True, "nodes 1, 2")
 
         sensing(upstream, n2=False)
-        await becomes(remote, Condition("absent"), None, "node 1 has no answer (stale)")
-        with pytest.raises(SetupError, match="Rooms: hall, office"):
+        await becomes(remote, Condition("absent"), None, "nothing fresh has come from node 1")
+        with pytest.raises(SetupError, match="Rooms: office, hall"):
             await Condition("absent", room="attic").check(Survey(remote))
 
 
@@ -90,7 +92,7 @@ async def test_a_server_never_reached_keeps_the_home_from_being_empty(home, upst
 async def test_a_primitive_can_be_waited_for(home, upstream):
     async with home.open_server() as (_, url), open_url(f"{url}/mcp", None) as remote:
         sensing(upstream, n1=True)
-        await becomes(remote, Condition("fall_risk_elevated"), False)
+        await becomes(remote, Condition("fall_risk_elevated"), None, "ever flagged")
         upstream.send(edge_vitals(1, fall_detected=True))
         await becomes(remote, Condition("fall_risk_elevated"), True)
 
@@ -98,7 +100,6 @@ async def test_a_primitive_can_be_waited_for(home, upstream):
 @pytest.mark.parametrize(
     ("state", "lasting_s", "timeout_s", "met_at", "outcome"),
     [
-        ("absent", 0, 0, lambda t: t < 1, False),  # a second node reports someone a moment later
         ("absent", 0, 0, lambda t: True, True),
         ("present", 0, 0, lambda t: t < 0.1, True),
         ("present", 10, 30, lambda t: int(t) % 8 != 7, False),

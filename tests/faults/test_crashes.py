@@ -55,13 +55,25 @@ async def test_readings_and_subscriptions_survive_the_crash_of_every_other_actor
     async with running() as (bridge, actors):
         made = await bridge.call("primitives.subscribe", {"node_id": "1", "duration_s": 3600})
         paths = [path for path in await actors.paths() if not path.startswith("sessions")]
-        assert {"policy", "audit", "cache", "recorder", "vector", "sensing/ingest/1"} < {*paths}
+        assert {
+            "policy",
+            "audit",
+            "cache",
+            "household",
+            "history",
+            "vector",
+            "sensing/ingest/1",
+        } < {*paths}
         for path in paths:
             before = await bridge.call("vitals.get_all", {"node_id": "1", **EVER})
             assert await actors.crash(path) is not None, path
             after = await bridge.call("vitals.get_all", {"node_id": "1", **EVER})
             assert after | {"age_ms": 0} == before | {"age_ms": 0}, path
+            if path in ("sensing", "sensing/ingest"):  # a node's actor returns with its next packet
+                upstream.stream(lambda: [edge_vitals(1), edge_vitals(2)])
             await until(lambda: resumed(actors, paths))
+            upstream.stream(None)
+            await trio.sleep(0.2)
         await until(lambda: upstream.clients)
         upstream.stream(lambda: edge_vitals(1, fall_detected=True))
 
@@ -139,11 +151,11 @@ async def test_frames_that_crash_one_nodes_ingest_leave_the_others_alone(
 
     observe, crashes = Merger.observe, []
 
-    def observe_with_a_bug(self, seen, now):
+    def observe_with_a_bug(self, seen):
         if seen.node == "1":
             crashes.append(seen)
             raise ZeroDivisionError
-        return observe(self, seen, now)
+        return observe(self, seen)
 
     async with running() as (bridge, _):
         neighbour, link = map(bridge.tree.monitor, ("sensing/ingest/2", "sensing/server"))
@@ -163,7 +175,7 @@ async def test_frames_that_crash_one_nodes_ingest_leave_the_others_alone(
     "path",
     [
         *("cache", "policy", "audit", "sensing/ingest"),
-        *("recorder", "recorder/watcher", "recorder/keeper"),
+        *("household", "history", "history/writer"),
     ],
 )
 async def test_a_fall_is_stored_once_whenever_an_actor_on_its_way_crashes(
@@ -177,9 +189,9 @@ async def test_a_fall_is_stored_once_whenever_an_actor_on_its_way_crashes(
             node = 10 + turns
             upstream.send(edge_vitals(node, rssi=-60))
             await wait_for_rssi(bridge, str(node), -60)
-            frames = bridge.services.cache.counts["frames"]
+            frames = bridge.cache.counts["frames"]
             upstream.send(edge_vitals(node, fall_detected=True))
-            while bridge.services.cache.counts["frames"] == frames:
+            while bridge.cache.counts["frames"] == frames:
                 await trio.lowlevel.checkpoint()
             for _ in range(turns):
                 await trio.lowlevel.checkpoint()

@@ -84,7 +84,7 @@ def test_no_stdio_request_is_left_unanswered_by_a_crash(home, upstream, path):
 
 
 @pytest.mark.parametrize(
-    ("command", "path"), [("serve", "transport"), ("serve", "policy"), ("stdio", "recorder")]
+    ("command", "path"), [("serve", "transport"), ("serve", "policy"), ("stdio", "household")]
 )
 def test_a_crash_loop_ends_the_process_with_its_cause(home, command, path):
     with driven(home.started(command)) as (process, actors):

@@ -170,7 +170,7 @@ class Household:
     def _answers(self, wire):
         deadline = time.monotonic() + TIMEOUT_S
         while not select.select([wire.socket], [], [], 0.002)[0]:
-            if self.server.bridge.services.sessions.streams.used:
+            if self.server.bridge.sessions.streams.used:
                 return False
             assert time.monotonic() < deadline, "the request hangs"
             self.server.wait(0.5 if time.monotonic() > deadline - TIMEOUT_S + 1 else 0)
@@ -186,6 +186,6 @@ def open_household(home, config=""):
         upstream.send(frames.sensing_update(1), frames.bfld_update("1"))
         upstream.send(frames.edge_vitals(1, fall_detected=True), frames.edge_vitals(2))
         with contextlib.closing(StillServer(home)) as server:
-            wait_for(lambda: "2" in server.bridge.services.cache.nodes)
+            wait_for(lambda: "2" in server.bridge.cache.nodes)
             yield Household(server, errors)
         errors.check()

@@ -7,12 +7,15 @@ from click.testing import CliRunner
 
 from ruview_actors.cli.main import cli
 from ruview_actors.history.store import Store
+from ruview_actors.model.nodes import ALL_NODES
 from tests.support.rig import environment, open_rig
 
 CONFIG = """
 time_zone = "UTC"
 [nodes."guest.77"]
 name = "Spare room"
+[servers.guest]
+url = "http://guest.invalid"
 [history]
 record_vitals = true
 """
@@ -24,6 +27,7 @@ async def rig(tmp_path, wall):
     async with open_rig(tmp_path, wall, CONFIG) as rig:
         for node_id in ("1", "guest.77"):
             rig.feed(node_id, fall=True)
+            await rig.quiet()
 
         def packets():
             rig.feed("1", breathing=12, heart_rate=60)
@@ -49,9 +53,10 @@ def command(tmp_path):
 
 async def test_a_note_stays_text_in_the_terminal(wall, rig, command):
     first, second = await rig.events("fall")
-    await rig.recorder.acknowledge(first.event_id, None, "carer", "ok\x1b[2J\nforged line")
+    await rig.history.acknowledge(first.event_id, ALL_NODES, "carer", "ok\x1b[2J\nforged line")
     lines = (await command("events", "--kind", "fall")).stdout.splitlines()
     assert lines[0].endswith(r"[acknowledged by carer] ok\x1b[2J\nforged line")
+    lines = [line for line in lines if "Possible fall" in line]
     assert lines[1].endswith("Spare room (node guest.77); no movement seen since  [OPEN]")
 
     await command("events", "acknowledge", second.event_id, "--note", "Rang her")
@@ -84,7 +89,7 @@ def contents(directory):
 @pytest.mark.parametrize("words", [(), ("--node", "Spare room")])
 async def test_a_purge_leaves_no_trace_while_a_server_runs(wall, rig, command, tmp_path, words):
     _, fall = await rig.events("fall")
-    await rig.recorder.acknowledge(fall.event_id, None, "carer", "slipped by the bath")
+    await rig.history.acknowledge(fall.event_id, ALL_NODES, "carer", "slipped by the bath")
     await rig.run(10, lambda: rig.feed("guest.77", breathing=0x21, heart_rate=0x7B))
     traces = (fall.event_id.encode(), b"by the bath", b"Spare room", bytes([60, 0x21, 0x7B]))
     assert all(trace in contents(tmp_path) for trace in traces)
@@ -93,10 +98,10 @@ async def test_a_purge_leaves_no_trace_while_a_server_runs(wall, rig, command, t
     assert len(await rig.events("fall")) == 2
     await command("purge", *words, "--yes")
     await rig.settle()  # with the ten seconds that it had in memory
-    assert not any(trace in contents(tmp_path) for trace in traces)
+    assert [trace for trace in traces if trace in contents(tmp_path)] == []
     rooms = {room.room: room.occupied_s for room in (await rig.summary("1h")).rooms}
     assert rooms == ({"1": 182, "Spare room": 0} if words else {"Spare room": 0})
-    await rig.until(lambda: len(rig.recorder.open_falls()) == bool(words), step=0.01)
+    await rig.until(lambda: len(rig.open_falls()) == bool(words), step=0.01)
     assert "purge" in (await command("audit")).stdout
 
 
@@ -104,7 +109,7 @@ async def test_a_purge_before_a_time_keeps_what_followed(wall, rig, command):
     rig.feed("1", fall=True)
     await rig.settle()
     await command("purge", "--before", "2027-01-10T12:01", typed="y\n")
-    assert [event.timestamp_ms % 3_600_000 for event in await rig.events()] == [180_000]
+    assert [event.timestamp_ms % 3_600_000 for event in await rig.events("fall")] == [180_000]
     assert [room.occupied_s for room in (await rig.summary("1h")).rooms] == [120, 120]
     assert "not a time" in (await command("purge", "--before", "soon", code=2)).stderr
 
@@ -112,6 +117,6 @@ async def test_a_purge_before_a_time_keeps_what_followed(wall, rig, command):
 async def test_later_movement_does_not_bring_a_purged_fall_back(wall, rig, command):
     await command("purge", "--yes")
     wall.jump(7200)
-    await rig.recorder.use(Store.expire)
+    await rig.history.use(Store.expire)
     rig.feed("1", motion=True)
     assert await rig.events("fall") == []

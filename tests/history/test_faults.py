@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from ruview_actors.alerts.routes import routes_of
 from ruview_actors.history.store import Store
 from ruview_actors.model.errors import Refusal
 from tests.support.rig import open_rig, settings_for, stored_events
@@ -32,9 +33,9 @@ async def test_an_unusable_file_is_left_alone_and_falls_still_alert(
         rig.feed("1", fall=True)
         (alert,) = await rig.until(lambda: webhook.alerts)
         assert alert["stored"] is False
-        assert [fall.event_id for fall in rig.recorder.open_falls()] == [alert["event_id"]]
-        assert rig.room("1").state == "occupied"
-        problem = rig.recorder.recording().problem
+        assert [fall.event_id for fall in rig.open_falls()] == [alert["event_id"]]
+        assert (await rig.room("1")).state == "occupied"
+        problem = rig.history.recording().problem
         assert cause in problem
         assert str(tmp_path) not in problem
         with pytest.raises(Refusal, match=cause) as refusal:
@@ -43,10 +44,10 @@ async def test_an_unusable_file_is_left_alone_and_falls_still_alert(
         assert path.read_bytes() == content
 
         path.rename(tmp_path / "set-aside.db")
-        await rig.until(lambda: not rig.recorder.recording().problem, step=0.05)
+        await rig.until(lambda: not rig.history.recording().problem, step=0.05)
         assert [fall.event_id for fall in await rig.events("fall")] == [alert["event_id"]]
-        key = rig.recorder._alerters[0].route.key
-        while (await rig.recorder.use(lambda s: s.journal.deliveries(key, falls=True, limit=1)))[0][
+        key = routes_of(rig.settings)[0].key
+        while (await rig.history.use(lambda s: s.journal.deliveries(key, falls=True, limit=1)))[0][
             1
         ] is None:
             pass

@@ -1,9 +1,11 @@
-"""Several recorders on one home. The locks and the file do not care that they share a process."""
+"""Several bridges on one home. The locks and the file do not care that they share a process."""
 
 from contextlib import AsyncExitStack
 
 import trio
 
+from ruview_actors.history.writer import Role
+from ruview_actors.model.nodes import ALL_NODES
 from ruview_actors.model.times import now_ms
 from tests.support.rig import open_rig
 
@@ -21,13 +23,13 @@ async def test_one_records_and_alerts_and_all_see_the_same(tmp_path, wall, webho
         ]
         first, _, last = rigs
         feed_all(rigs, "1", fall=True)
-        await first.until(lambda: all(rig.recorder.open_falls() for rig in rigs), step=0.01)
-        roles = [rig.recorder.recording().by for rig in rigs]
+        await first.until(lambda: all(rig.open_falls() for rig in rigs), step=0.01)
+        roles = [rig.history.recording().by for rig in rigs]
         assert roles == ["this_process", "another_process", "another_process"]
-        (event_id,) = {fall.event_id for rig in rigs for fall in rig.recorder.open_falls()}
+        (event_id,) = {fall.event_id for rig in rigs for fall in rig.open_falls()}
         await first.until(lambda: webhook.requests)
-        await last.recorder.acknowledge(event_id, None, "carer", "")
-        await first.until(lambda: not any(rig.recorder.open_falls() for rig in rigs), step=0.01)
+        await last.history.acknowledge(event_id, ALL_NODES, "carer", "")
+        await first.until(lambda: not any(rig.open_falls() for rig in rigs), step=0.01)
     assert [alert["event_id"] for alert in webhook.alerts] == [event_id]
 
 
@@ -47,11 +49,11 @@ async def test_a_takeover_loses_nothing_and_counts_nothing_twice(tmp_path, wall,
         feed_all(both, "1", fall=True)
         await first.run(20, lambda: feed_all(both, "1"))
         scope.cancel()
-        await second.until(lambda: not first.recorder.keeper.leading)
+        await second.until(lambda: first.history.writer.role is not Role.LEADING)
         second.feed("1", fall=True)  # the first never hears of this one
         await second.run(40, lambda: second.feed("1"))
-        await second.until(lambda: second.recorder.keeper.leading, step=0.001)
-        assert await second.kinds() == ["arrived", "left", "arrived", "fall", "fall"]
+        await second.until(lambda: second.history.writer.role is Role.LEADING, step=0.001)
+        assert await second.kinds() == ["arrived", "left", "arrived", "fall", "primitive", "fall"]
         summary = await second.summary("2027-01-10T12:00Z", "2027-01-10T12:02Z")
         (room,) = summary.rooms
         assert (room.occupied_s, room.moving_s, room.no_data_s) == (80, 20, 0)
@@ -64,9 +66,17 @@ async def test_a_process_that_hears_no_node_makes_way(tmp_path, wall):
         hearing.feed("1", fall=True)
         await hearing.run(31, lambda: hearing.feed("1"))
         await deaf.settle()
-        await hearing.until(lambda: hearing.feed("1") or hearing.recorder.keeper.leading, 0.02)
-        assert await hearing.kinds() == ["arrived", "node_silent", "fall", "node_back"]
-        assert not deaf.recorder.keeper.leading
+        await hearing.until(
+            lambda: hearing.feed("1") or hearing.history.writer.role is Role.LEADING, 0.02
+        )
+        assert sorted(await hearing.kinds()) == [
+            "arrived",
+            "fall",
+            "node_back",
+            "node_silent",
+            "primitive",
+        ]
+        assert deaf.history.writer.role is not Role.LEADING
 
 
 async def test_a_newcomer_knows_since_when_from_the_one_that_was_there(tmp_path, wall):
@@ -77,7 +87,10 @@ async def test_a_newcomer_knows_since_when_from_the_one_that_was_there(tmp_path,
         await first.settle()
         async with open_rig(tmp_path, wall) as second:
             second.feed("1")
-            assert (second.room("1").since_ms, second.room("1").since_exact) == (arrived_ms, True)
+            assert ((await second.room("1")).since_ms, (await second.room("1")).since_exact) == (
+                arrived_ms,
+                True,
+            )
 
 
 async def test_a_process_says_when_nothing_was_recording(tmp_path, wall):

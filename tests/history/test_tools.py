@@ -2,10 +2,11 @@ import json
 
 import pytest
 
+from ruview_actors.history.backlog import Batch
 from ruview_actors.history.minutes import Figure, Slice
 from ruview_actors.history.store import Store
 from ruview_actors.model.errors import Refusal
-from ruview_actors.model.readings import LinkState, Upstream
+from ruview_actors.model.readings import Upstream
 from ruview_actors.model.times import now_ms
 from tests.support.rig import open_rig, settings_for
 
@@ -79,21 +80,19 @@ async def test_each_tool_is_denied_until_granted(wall, rig, tool, arguments, sco
 
 async def test_an_agent_learns_nothing_from_nodes_that_it_lacks(wall, rig):
     (fall,) = (await rig.call("home.status"))["open_events"]
-    rig.cache.write(Upstream(kind="server", name="far", address="", server="far"))
-    rig.cache.write(
-        Upstream(kind="server", name="", address="", server="", state=LinkState.RECONNECTING)
-    )
+    await rig.cache.ref.send(Upstream(kind="server", name="far", address="", server="far"))
+    await rig.cache.ref.send(Upstream(kind="broker", name="", address="", server=""))
     await rig.run(6, lambda: (rig.feed("1"), rig.feed("2", False)))
     await rig.settle()
 
     status = await rig.call("home.status", agent="narrow")
-    assert [(room["state"], room["node_ids"]) for room in status["rooms"]] == [("empty", ["2"])]
+    assert [(room["state"], room["node_ids"]) for room in status["rooms"]] == [("unknown", ["2"])]
     assert (status["open_events"], status["omitted_open_events"]) == ([], 0)
     page = await rig.call("events.list", agent="narrow")
-    assert [event["upstream"] for event in page["events"]] == ["server"]
+    assert [event["upstream"] for event in page["events"]] == ["broker"]
     summary = await rig.call("history.summary", {"since": "1h"}, agent="narrow")
     (room,) = summary["rooms"]
-    assert (room["occupied_s"], room["visits"], room["empty_s"]) == (0, 0, 126)
+    assert (room["occupied_s"], room["visits"], room["empty_s"]) == (0, 0, 0)
     assert (summary["events"], summary["falls"]) == ({"upstream_lost": 1}, [])
 
     hidden = await refusal(rig, "events.acknowledge", {"event_id": fall["event_id"]}, "narrow")
@@ -142,7 +141,7 @@ async def test_the_first_acknowledgement_stands(wall, rig):
 
 
 async def test_cursors_page_through_every_event_once(wall, rig):
-    for number in range(10, 310):
+    for number in range(10, 250):
         rig.feed(str(number), False, fall=True)
     stored = [event.event_id for event in await rig.events()]
     seen, page = [], {"next_cursor": "0", "more": True}
@@ -154,8 +153,8 @@ async def test_cursors_page_through_every_event_once(wall, rig):
     assert [event["event_id"] for event in newest["events"]] == stored[-3:]
     assert newest["next_cursor"] == page["next_cursor"]
     status = await rig.call("home.status")
-    assert len(status["rooms"]) + status["omitted_rooms"] == 302
-    assert len(status["open_events"]) + status["omitted_open_events"] == 301
+    assert len(status["rooms"]) + status["omitted_rooms"] == 242
+    assert len(status["open_events"]) + status["omitted_open_events"] == 241
 
 
 @pytest.mark.parametrize("from_another_process", [False, True])
@@ -215,7 +214,8 @@ async def test_any_range_fits_in_ten_kilobytes(directory, wall, since, room_coun
     config = "".join(f'[rooms."{name}"]\nnodes = [{node}]\n' for node, name in names.items())
     store, end = Store(settings_for(directory)), now_ms() // 1000
     ragged = [(start, start + 170) for start in range(end - 2 * 86_400, end, 180)]
-    store.write((), list, [Slice(node, 0, {Figure.KNOWN: ragged}) for node in names])
+    slices = [Slice(node, 0, {Figure.KNOWN: ragged}) for node in names]
+    store.write(Batch([], [], slices, {}, None), list, {})
     store.close()
     async with open_rig(directory, wall, config + "[history]\nrecord_vitals = true") as rig:
         await rig.run(90, lambda: rig.feed("0", fall=True, breathing=12, heart_rate=60), step=15)

@@ -1,4 +1,4 @@
-"""A simulated week, summarised by the recorder and, second by second, by this file."""
+"""A simulated week, summarised by the bridge and, second by second, by this file."""
 
 import random
 from datetime import datetime
@@ -8,7 +8,10 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 import pytest
+import trio
 
+from ruview_actors.model.readings import Node, Presence, Rate, Reading
+from ruview_actors.model.times import now_ms
 from tests.support.rig import open_rig, unix
 
 STEP = FRESH = 30  # seconds between packets, and for which each is fresh
@@ -24,6 +27,8 @@ nodes = ["1", "2"]
 record_vitals = true
 departure_hold_s = {HOLD}
 silent_after_s = 90
+[primitives]
+gap_reset_s = 1
 """
 
 
@@ -31,7 +36,7 @@ def script(seed):
     """One node's packets, a step apart: None for silence, or (present, motion, breathing)."""
     rng, packets = random.Random(seed), []
     while len(packets) < WEEK // STEP:
-        packets += [(False, rng.random() < 0.1, None)] * rng.randint(8, 400)
+        packets += [(False, False, None)] * rng.randint(8, 400)
         if rng.random() < 0.3:
             packets += [None] * rng.randint(1, 200) + [(False, False, None)] * 8
         restless = rng.choice([0.003, 0.05, 0.6])
@@ -40,7 +45,7 @@ def script(seed):
             if rng.random() < 0.02:
                 packets += [(False, False, None)] * rng.randint(1, 2)  # a flicker
             elif rng.random() < 0.001:
-                packets += [None] * rng.randint(10, 30)
+                packets += [None] * rng.randint(10, 30) + [(True, False, 12)]
     return [*packets[: WEEK // STEP - 8], *[(False, False, None)] * 8]
 
 
@@ -48,7 +53,7 @@ def minutes_of(packets):
     """(known, occupied, moving, still, breathing) for each minute."""
     occupied = [bool(packet and packet[0]) for packet in packets]
     for a, b in pairwise([i for i, present in enumerate(occupied) if present]):
-        if (b - a) * STEP < HOLD and None not in packets[a:b]:
+        if (b - a - 1) * STEP < HOLD and None not in packets[a:b]:
             occupied[a:b] = [True] * (b - a)
     for i in range(0, len(packets), 60 // STEP):
         heard = [packet for packet in packets[i : i + 60 // STEP] if packet]
@@ -72,22 +77,29 @@ def runs(flags):
 
 
 def visits(scripts):
-    """A stay ends with an absence longer than the hold, if no silent node may still sense it."""
-    sensed_at, last_word = [-1] * len(scripts), [False] * len(scripts)
-    count, ended = 0, True
-    for step, packets in enumerate(zip(*scripts, strict=True)):
-        heard = [node for node, packet in enumerate(packets) if packet]
-        for node in heard:
-            last_word[node] = packets[node][0]
-            sensed_at[node] = step if last_word[node] else sensed_at[node]
-        if step in sensed_at:
-            count, ended = count + ended, False
-        elif heard and (step + 1 - max(sensed_at)) * STEP >= HOLD:
-            detector = max(sensed_at[node] for node in heard)
-            ended |= all(
-                at < detector for at, word in zip(sensed_at, last_word, strict=True) if word
-            )
+    """A stay ends once every node is heard, and has said nobody for the hold."""
+    quiet_steps, count, ended = [HOLD] * len(scripts), 0, True
+    for packets in zip(*scripts, strict=True):
+        for node, packet in enumerate(packets):
+            if packet and packet[0]:
+                quiet_steps[node], count, ended = 0, count + ended, False
+            elif packet or quiet_steps[node] * STEP < HOLD:
+                quiet_steps[node] = quiet_steps[node] + 1 if packet else 0
+        ended |= all(packets) and min(quiet_steps) * STEP >= HOLD
     return count
+
+
+async def report(cache, node_id, present, motion, bpm, fall):
+    """As ingest would, but fresh for longer than it allows, so that a week takes few packets."""
+    stamp = {"at": trio.current_time(), "timestamp_ms": now_ms(), "fresh_for_s": FRESH}
+    node = msgspec.structs.replace(
+        cache.nodes.get(node_id) or Node.unheard(node_id),
+        heard=Reading(**stamp),
+        presence=Presence(**stamp, present=present, n_persons=1, confidence=None, motion=motion),
+        breathing=Rate(**stamp, bpm=bpm, confidence=None, reason=None),
+        **({"last_fall": Reading(**stamp)} if fall else {}),
+    )
+    await cache.ref.deliver(node)
 
 
 def local(unix_s):
@@ -100,6 +112,8 @@ def check(room, edges, nodes, start):
         [max(minute[figure] for minute in across) for across in zip(*nodes, strict=True)]
         for figure in range(4)
     )
+    by_all = [min(minute[0] for minute in across) for across in zip(*nodes, strict=True)]
+    known = list(map(max, by_all, occupied))
     assert room.occupied_s == sum(occupied)
     assert room.empty_s == sum(known) - sum(occupied)
     assert room.no_data_s == 60 * len(known) - sum(known)
@@ -154,7 +168,7 @@ async def test_a_week(tmp_path, wall, first_day, changing_day, hours):
                 if packet := packets[step]:
                     present, motion, bpm = packet
                     fall = node_id == "3" and step in fall_steps
-                    rig.feed(node_id, present, motion=motion, breathing=bpm, fall=fall, fresh=FRESH)
+                    await report(rig.cache, node_id, present, motion, bpm, fall)
             await rig.run(STEP, step=STEP)
             if step % 1000 == 0:
                 await rig.settle()

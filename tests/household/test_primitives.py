@@ -1,6 +1,7 @@
 """The ten primitives, on the virtual clock with the default thresholds."""
 
 import re
+from functools import partial
 
 import pytest
 import trio
@@ -13,6 +14,7 @@ from tests.support.frames import edge_vitals, sensing_update
 LIVING, BED, BATH, OUT = 1, 2, 3, None
 HOME = """
 time_zone = "{zone}"
+history.departure_hold_s = 5
 rooms.living = {{ nodes = ["1"] }}
 rooms.bed = {{ nodes = ["2"], kind = "Bedroom" }}
 rooms.bath = {{ nodes = ["3"], kind = "bathroom" }}
@@ -25,7 +27,7 @@ async def spend(rig, minutes, where, **changes):
 
 
 def active(rig, node):
-    return {name for name, state in rig.node(str(node)).primitives.items() if state.active}
+    return {name for name, state in rig.view(str(node)).primitives.items() if state.active}
 
 
 async def test_each_primitive_turns_on_and_off_over_a_day(tmp_path, autojump_clock):
@@ -58,19 +60,20 @@ async def test_each_primitive_turns_on_and_off_over_a_day(tmp_path, autojump_clo
         (298, OUT, {}, None),
     ]
     async with open_fed(tmp_path, HOME.format(zone="UTC")) as rig:
+        await rig.hold(30, *map(edge_vitals, (1, 2, 3)), every_s=10)  # they can tell stillness
         await spend(rig, 1, OUT)
         for step, (minutes, where, how, expected) in enumerate(day):
             await spend(rig, minutes, where, **how)
             if expected is not None:
                 assert active(rig, where) == set(expected.split()), step
-        states = [(name, s) for node in rig.written for name, s in node.primitives.items()]
+        states = [(name, s) for node in rig.views for name, s in node.primitives.items()]
         assert {name for name, state in states if state.active} == set(Primitive)
         assert not active(rig, 1) | active(rig, 2) | active(rig, 3)
         # The second time, it was morning.
         exits = "".join("01"[bool(s.active)] for name, s in states if name == "bed_exit")
-        assert 0 < exits.count("1") <= 3
+        assert exits.count("1") == 1
         figures = {n for _, state in states for n in re.findall(r"\d+", state.explanation)}
-        assert figures == {"0", "1"}  # the number of falls
+        assert figures == {"1"}  # the number of falls
 
 
 @pytest.mark.parametrize(("zone", "night"), [("UTC", False), ("Pacific/Auckland", True)])
@@ -87,18 +90,18 @@ async def test_a_sensor_that_dies_is_no_bed_exit_or_transition(tmp_path, autojum
         await rig.hold(60, edge_vitals(1, presence=False), edge_vitals(3))
         await spend(rig, 1, BATH)
         events = (Primitive.BED_EXIT, Primitive.MULTI_ROOM_TRANSITION)
-        assert not any(node.primitives[e].active for node in rig.written for e in events)
+        assert not any(node.primitives[e].active for node in rig.views for e in events)
 
 
-@pytest.mark.parametrize(("gap_s", "still_needed_s"), [(20, 100), (600, 1800)])
+@pytest.mark.parametrize(("gap_s", "still_needed_s"), [(20, 90), (600, 1800)])
 async def test_a_gap_is_not_stillness(tmp_path, autojump_clock, gap_s, still_needed_s):
     async with open_fed(tmp_path) as rig:
         await rig.hold(1700, edge_vitals(), every_s=2)
         await trio.sleep(gap_s)
         assert rig.state("no_movement").active is None
         await rig.hold(still_needed_s, edge_vitals(), every_s=2)
-        assert rig.state("no_movement").active is False
-        await rig.hold(6, edge_vitals(), every_s=2)
+        assert rig.state("no_movement").active is None
+        await rig.hold(14, edge_vitals(), every_s=2)
         assert rig.state("no_movement").active
 
 
@@ -112,8 +115,9 @@ async def test_one_moving_frame_of_a_fast_node_ends_stillness(tmp_path, autojump
 
 async def test_what_lacks_its_inputs_is_unavailable(tmp_path, autojump_clock):
     async with open_fed(tmp_path) as rig:
-        await rig.hold(5, lambda: sensing_update(vital_signs=None), every_s=0.5)
-        known = {name for name, state in rig.node().primitives.items() if state.active is not None}
+        for level in ("present_still", "active"):
+            await rig.hold(5, partial(sensing_update, 1, level, vital_signs=None), every_s=0.5)
+        known = {name for name, state in rig.view().primitives.items() if state.active is not None}
         expected = "room_active no_movement elderly_inactivity_anomaly meeting_in_progress"
         assert known == set(expected.split())
 
@@ -123,8 +127,8 @@ async def test_a_second_fall_changes_the_state_and_a_burst_does_not(tmp_path, au
         for _ in range(2):
             await rig.hold(3, edge_vitals(fall_detected=True))
             await rig.hold(20, edge_vitals())
-        states = {node.primitives[Primitive.FALL_RISK_ELEVATED] for node in rig.written}
-        assert [(state.active, state.score) for state in states] == [(True, 100)] * 2
+        states = {node.primitives[Primitive.FALL_RISK_ELEVATED] for node in rig.views}
+        assert [state.score for state in states if state.active] == [100] * 2
 
 
 @pytest.mark.parametrize(

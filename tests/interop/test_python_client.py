@@ -32,7 +32,7 @@ READS = {
     "vitals.get_all": {},
     "pose.latest": {},
     "bfld.last_scan": {},
-    "primitives.get": {"primitive": "fall_risk_elevated"},
+    "primitives.get": {"primitive": "meeting_in_progress"},
     "primitives.list_active": {},
 }
 # The arguments, and a key of the answer that must be true or filled.
@@ -50,6 +50,7 @@ CALLS = [
     ("policy.can_subscribe", {"topic": "pose", "duration_s": 60}, "allowed"),
     ("policy.redact_identity_fields", {"payload": {"ssid": "Home"}}, "redacted_fields"),
     ("policy.audit_log", {}, "events"),
+    ("home.wait", {"state": "occupied"}, "met"),
 ]
 PROMPT_ARGUMENTS = {
     "node_id": "1",

@@ -1,14 +1,17 @@
-"""The sensing tree by itself: fed by hand on the virtual clock, or running its real links."""
+"""Sensing and the household alone: fed by hand on the virtual clock, or running its real links."""
 
 import json
 from contextlib import asynccontextmanager
 from pathlib import Path
+from unittest import mock
 
-import attrs
 import pytest
 import trio
 import trio.testing
 
+from ruview_actors.access.policy import Policy
+from ruview_actors.household.actor import Household
+from ruview_actors.household.snapshot import NodeView
 from ruview_actors.model.readings import Node, Primitive
 from ruview_actors.sensing.cache import Cache
 from ruview_actors.sensing.ingest.router import Router
@@ -36,12 +39,13 @@ def lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
 
 
-@attrs.define
 class Running:
-    cache: Cache
-    tree: object = None
-    crashes: list = attrs.Factory(list)
-    written: list = attrs.Factory(list)  # every Node record, in order
+    def __init__(self, settings):
+        self.cache, self.policy = Cache(), Policy(settings)
+        self.household = Household(settings, self.cache, self.policy, lambda *_: None)
+        self.crashes = []
+        self.written = []  # every Node record, in order
+        self.views = []  # and every NodeView whose primitives changed
 
     def node(self, node_id="1"):
         return self.cache.nodes.get(node_id)
@@ -51,8 +55,11 @@ class Running:
         reading = getattr(self.node(node_id), field, None)
         return reading if reading and reading.is_fresh(trio.current_time()) else None
 
+    def view(self, node_id="1"):
+        return self.household.snapshot(trio.current_time()).nodes[node_id]
+
     def state(self, primitive, node_id="1"):
-        return self.node(node_id).primitives[Primitive(primitive)]
+        return self.view(node_id).primitives[Primitive(primitive)]
 
     def link(self, kind="server", name=""):
         return self.cache.upstreams.get((kind, name))
@@ -67,8 +74,13 @@ class Running:
             if event.kind == "crashed":
                 self.crashes.append(event)
 
-        root = Supervisor("root", [self.cache.child(), *children], max_restarts=100)
-        with self.cache.listening(Node, lambda _, node: self.written.append(node)):
+        root = Supervisor(
+            "root", [self.cache.child(), self.household.child(), *children], max_restarts=100
+        )
+        with (
+            self.cache.changes.listening(Node, lambda _, node: self.written.append(node)),
+            self.household.changes.listening(NodeView, lambda _, view: self.views.append(view)),
+        ):
             async with open_tree(root, on_event=note) as self.tree:
                 yield self
         assert not self.crashes
@@ -76,23 +88,27 @@ class Running:
 
 def open_sensing(settings):
     """A test that means to crash an actor clears `crashes`."""
-    cache = Cache()
-    return Running(cache).run(sensing_tree(settings, cache))
+    running = Running(settings)
+    return running.run(sensing_tree(settings, running.cache, running.policy))
 
 
 class Fed(Running):
     """Real ingest actors with no link. The wall clock starts at NOON_MS."""
 
     def __init__(self, settings):
-        super().__init__(Cache())
-        self.router = Router(settings, self.cache)
+        super().__init__(settings)
+        self.router = Router(settings, self.cache, self.policy)
         self.stream = Stream(self.cache.counts)
         self.messages = BrokerMessages(70)
+        self._clock = trio.lowlevel.current_clock()
         self._started_at = trio.current_time()
+
+    def wall_s(self):
+        return NOON_MS / 1000 + self._clock.current_time() - self._started_at
 
     @property
     def wall_ms(self):
-        return NOON_MS + round((trio.current_time() - self._started_at) * 1000)
+        return round(self.wall_s() * 1000)
 
     def read(self, frame):
         decoded = decode_frame(frame if isinstance(frame, str | bytes) else json.dumps(frame))
@@ -120,6 +136,9 @@ class Fed(Running):
             await self.send(*(frame() if callable(frame) else frame for frame in frames))
 
 
-def open_fed(directory, config=""):
+@asynccontextmanager
+async def open_fed(directory, config=""):
     fed = Fed(settings_in(directory, config))
-    return fed.run(fed.router.supervisor, Child("roster", fed.router.keep))
+    with mock.patch("time.time", fed.wall_s):
+        async with fed.run(fed.router.supervisor, Child("falls", fed.router.see_falls_through)):
+            yield fed

@@ -28,23 +28,24 @@ async def test_the_demo_comes_through_the_ordinary_link(tmp_path):
     async with open_demo(settings_in(tmp_path)) as settings, open_sensing(settings) as rig:
         await until(lambda: all(rig.fresh(node, "bfld") for node in "123") and rig.cache.poses)
         assert settings.demo
-        assert not any(node.simulator for node in rig.written)
+        assert not any(node.simulator for node in rig.views)
         assert rig.node().breathing.bpm
         assert not rig.cache.counts["malformed"]
 
 
-async def test_each_day_shows_every_primitive_on_and_off(tmp_path, autojump_clock):
+async def test_each_day_shows_every_primitive_on_and_off(tmp_path, autojump_clock, monkeypatch):
     async with open_demo(settings_in(tmp_path)) as settings:
         fed = Fed(attrs.evolve(settings, servers=()))
+    monkeypatch.setattr("time.time", fed.wall_s)
     beats = int(script.DAY_S / BEAT_S)
-    async with fed.run(fed.router.supervisor, Child("roster", fed.router.keep)) as rig:
+    async with fed.run(fed.router.supervisor, Child("falls", fed.router.see_falls_through)) as rig:
         for day in range(3):
-            rig.written.clear()
+            rig.views.clear()
             for beat in range(day * beats, (day + 1) * beats):
                 await rig.send(*frames_at(beat, rig.wall_ms / 1000))
                 await trio.sleep(BEAT_S)
                 assert day or rig.falls() == (beat * BEAT_S >= 12)
-            seen = {(name, s.active) for node in rig.written for name, s in node.primitives.items()}
+            seen = {(name, s.active) for node in rig.views for name, s in node.primitives.items()}
             # By the second day, its long night has become usual.
             usual = {(Primitive.ELDERLY_INACTIVITY_ANOMALY, True)} if day else set()
             assert seen | usual >= {(name, on) for name in Primitive for on in (True, False)}

@@ -9,7 +9,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ruview_actors.household.old.rooms import RoomBoard
 from ruview_actors.model.readings import PRIMITIVE_SPELLINGS, Node
 from ruview_actors.sensing.ingest.merge import Merger
 from ruview_actors.sensing.ingest.poses import Scene
@@ -64,14 +63,14 @@ def damaged_frames(draw):
 
 
 class Checker:
-    def __init__(self, home):
-        self._board, self._scene, self._trackers = RoomBoard(home), Scene(), {}
+    def __init__(self):
+        self._scene, self._mergers = Scene(), {}
 
     def take(self, news, now):
         for seen in news:
-            blank = Merger(Node(node_id="1", server=""), self._board)
-            merger = self._trackers.setdefault(seen.node, blank)
-            merger.observe(seen, now)
+            blank = Merger(Node(node_id="1", server=""))
+            merger = self._mergers.setdefault(seen.node, blank)
+            merger.observe(seen)
             node = merger.node
             poses = seen.skeletons and self._scene.poses(node, seen, seen.skeletons)
             assert "HomeNet" not in repr((node, poses))
@@ -88,7 +87,7 @@ class Checker:
 @quick
 @given(st.lists(damaged_frames() | st.binary(max_size=30), max_size=6))
 def test_frames(home, messages):
-    stream, checker = Stream(), Checker(home)
+    stream, checker = Stream(), Checker()
     for now, message in enumerate(messages):
         with suppress(Malformed):
             if frame := decode_frame(message):
@@ -126,7 +125,7 @@ payloads = (
 @quick
 @given(st.lists(st.tuples(topics, payloads, st.booleans()), max_size=12))
 def test_topics(home, messages):
-    reader, checker = BrokerMessages(70), Checker(home)
+    reader, checker = BrokerMessages(70), Checker()
     for now, (topic, payload, retained) in enumerate(messages):
         checker.take(reader.scans.overdue(now), now)
         with suppress(Malformed):

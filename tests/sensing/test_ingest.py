@@ -16,16 +16,15 @@ async def test_configured_nodes_are_known_before_they_report(tmp_path, autojump_
         assert rig.state("room_active", "4").active is None
 
 
-async def test_silence_is_published_once_and_primitives_keep_their_identity(
-    tmp_path, autojump_clock
-):
+async def test_only_changes_of_primitives_are_published(tmp_path, autojump_clock):
     async with open_fed(tmp_path) as rig:
         await rig.hold(20, edge_vitals(heartrate_bpm=0))
-        assert len({id(node.primitives) for node in rig.written}) == 1
-        rig.written.clear()
+        rig.views.clear()
+        await rig.hold(20, edge_vitals(heartrate_bpm=0))
+        assert rig.views == []
         await trio.sleep(3600)
-        assert len(rig.written) == 1
-        assert {state.active for state in rig.node().primitives.values()} == {None}
+        assert len(rig.views) == 1
+        assert {state.active for state in rig.view().primitives.values()} == {None}
         await rig.send(edge_vitals(motion=True))
         assert rig.state("room_active").active
 
@@ -42,7 +41,7 @@ async def test_overload_coalesces_frames_but_no_fall_or_change_of_presence(
         assert rig.cache.counts["coalesced"] == 5000 - len(rig.written)
 
 
-@pytest.mark.parametrize("victim", ["ingest/1", "ingest", "cache", "roster"])
+@pytest.mark.parametrize("victim", ["ingest/1", "ingest", "cache", "falls", "household"])
 async def test_a_fall_in_flight_outlives_a_crash(tmp_path, autojump_clock, victim):
     async with open_fed(tmp_path) as rig:
         await rig.hold(3, edge_vitals())
@@ -71,9 +70,9 @@ async def test_a_frame_that_crashes_one_node_leaves_the_others_alone(
 ):
     observe = Merger.observe
 
-    def fragile(self, seen, now):
+    def fragile(self, seen):
         assert seen.rssi != -66
-        return observe(self, seen, now)
+        return observe(self, seen)
 
     monkeypatch.setattr(Merger, "observe", fragile)
     async with open_fed(tmp_path) as rig:

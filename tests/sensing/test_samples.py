@@ -145,7 +145,7 @@ async def test_mqtt(tmp_path, autojump_clock, name, nodes):
         if name.startswith("B."):
             assert (rig.falls(), rig.state("room_active").source) == (1, "upstream")
         if name.startswith("never"):
-            assert [s.active for s in rig.node().primitives.values()][6:] == [1, 0, 1, 1]
+            assert [s.active for s in rig.view().primitives.values()][6:] == [1, 0, 1, 1]
         if name.startswith("bfld"):
             assert rig.written[-1].bfld.privacy_class == int(name[10])
 

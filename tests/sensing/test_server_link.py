@@ -11,7 +11,7 @@ import trustme
 
 from ruview_actors.network.failures import LinkError
 from ruview_actors.sensing.links import websocket
-from ruview_actors.sensing.links.reconnect import MAX_DELAY_S, backoff_s
+from ruview_actors.sensing.links.reconnect import BACKOFF
 from ruview_actors.settings.endpoints import Server
 from tests.sensing.rig import open_sensing, settings_in
 from tests.support.frames import edge_vitals, sensing_update
@@ -181,6 +181,6 @@ async def test_a_peer_that_is_no_websocket_is_a_link_error(nursery, greeting):
 
 
 def test_back_off_is_capped_and_jittered_however_long_the_outage():
-    delays = {backoff_s(10**6) for _ in range(20)}
+    delays = {BACKOFF.delay(10**6) for _ in range(20)}
     assert len(delays) > 1
-    assert MAX_DELAY_S / 2 <= min(delays) <= max(delays) <= MAX_DELAY_S
+    assert BACKOFF.max_s / 2 <= min(delays) <= max(delays) <= BACKOFF.max_s

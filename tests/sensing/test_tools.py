@@ -75,7 +75,8 @@ def everything(client):
 
 @pytest.fixture
 def client(home, upstream):
-    """Every scope, on a server with no configuration."""
+    """Every scope, on a server with no rooms."""
+    home.configure("history.departure_hold_s = 0.1")
     home.grant(AGENT, "all")
     with home.serve() as server:
         yield server.client()
@@ -99,6 +100,7 @@ def test_rates_windows_and_staleness(upstream, client):
     assert client.call("node.status", node_id="1")["status"] == "stale"
 
     upstream.send(edge_vitals(fall_detected=True), edge_vitals(presence=False, n_persons=4))
+    upstream.stream(lambda: edge_vitals(presence=False, n_persons=4))
     wait_for(lambda: client.call("vitals.get_all", **ask)["presence"] is False)
     now = client.call("vitals.get_all", **ask)
     assert (now["heartrate_bpm"], now["n_persons"], now["fall_detected"]) == (None, 0, False)
@@ -153,7 +155,8 @@ def test_nodes_resources_and_prompts_hold_live_data(home, upstream):
         )
         assert client.call("presence.now", node_id="porch")["reason"] == "no_data"
         listed = fresh(client, "primitives.list_active", node_id="1")
-        assert [each["primitive"] for each in listed["primitives"]] == ["room_active"]
+        assert [each["primitive"] for each in listed["primitives"]] == []
+        assert "never reported someone still" in listed["unavailable"][0]["reason"]
         assert "bed_exit" in [each["primitive"] for each in listed["unavailable"]]
         scan = fresh(client, "bfld.last_scan", node_id="1")
         assert (scan["identity_risk_score"], scan["privacy_class"]) == (0.18, 2)

@@ -142,7 +142,7 @@ async def test_an_offline_primitive_is_withdrawn_at_once(tmp_path, autojump_cloc
         await rig.send(edge_vitals())
         await rig.publish(entity_topic("room_active"), "ON")
         await rig.publish(entity_topic("room_active", kind="availability"), "offline")
-        assert rig.state("room_active").active is False
+        assert rig.state("room_active").source == "derived"
 
 
 async def test_upstreams_low_score_does_not_hide_a_fall(tmp_path, autojump_clock):

@@ -142,7 +142,7 @@ class World:
         await advance(self.bridge, 1)
 
     async def event(self, number):
-        report(self.bridge, active=number % 2 == 0, fall=True)
+        await report(self.bridge, active=number % 2 == 0, fall=True)
 
 
 async def play(home, clock, steps):
@@ -150,18 +150,18 @@ async def play(home, clock, steps):
     for agent in AGENTS:
         home.grant(agent, "all")
     async with home.open_server() as (bridge, url):
-        bridge.clock, services, port = clock, bridge.services, int(url.rpartition(":")[2])
+        bridge.clock, port = clock, int(url.rpartition(":")[2])
 
         def footprint():
             return {
                 "tasks": count_tasks(),
                 "sockets": len(psutil.Process().net_connections()),
-                "sessions": len(services.sessions),
-                "streams": services.sessions.streams.used,
-                "subscriptions": services.subscriptions.quota.used,
+                "sessions": len(bridge.sessions),
+                "streams": bridge.sessions.streams.used,
+                "subscriptions": bridge.subscriptions.quota.used,
             }
 
-        report(bridge)
+        await report(bridge)
         await quiet()
         baseline, world = footprint(), World(home, bridge, port, tokens)
         for step, number in [("open", 0), ("subscribe", 0), ("subscribe", 1), *steps]:

@@ -13,19 +13,19 @@ CARER, SWARM = Identity("carer", LOCAL), Identity("swarm", LOCAL)
 
 async def test_a_session_ends_after_its_idle_time_counted_from_the_last_call(home, mock_clock):
     async with frozen_bridge(home, mock_clock) as bridge:
-        session = bridge.services.sessions.of_agent(CARER)
+        session = bridge.sessions.of_agent(CARER)
         await advance(bridge, 1799)
         await bridge.call("node.list", agent="carer")
         await advance(bridge, 1799)
         assert not session.closed
         await advance(bridge, 2)
         assert session.closed
-        assert len(bridge.services.sessions) == 0
+        assert len(bridge.sessions) == 0
 
 
 async def test_a_hold_keeps_a_session_alive_and_its_release_restarts_the_count(home, mock_clock):
     async with frozen_bridge(home, mock_clock) as bridge:
-        session = bridge.services.sessions.open(CARER)
+        session = bridge.sessions.open(CARER)
         with session.held():
             await advance(bridge, 10_000)
         await advance(bridge, 1799)
@@ -36,7 +36,7 @@ async def test_a_hold_keeps_a_session_alive_and_its_release_restarts_the_count(h
 
 async def test_a_session_is_useless_to_another_agent(home):
     async with home.open_bridge() as bridge:
-        sessions = bridge.services.sessions
+        sessions = bridge.sessions
         session = sessions.open(CARER)
         assert sessions.find(session.key, CARER) is session
         assert sessions.find(session.key, SWARM) is None
@@ -47,7 +47,7 @@ async def test_at_its_cap_an_agent_loses_its_longest_idle_session_that_is_not_he
 ):
     home.configure("[limits]\nsessions_per_agent = 3")
     async with frozen_bridge(home, mock_clock) as bridge:
-        sessions = bridge.services.sessions
+        sessions = bridge.sessions
         other = sessions.open(CARER)
         held, touched, idle = (sessions.open(SWARM) for _ in range(3))
         with held.held():
@@ -61,7 +61,7 @@ async def test_at_the_total_cap_only_an_abandoned_session_of_another_agent_gives
 ):
     home.configure("[limits]\nsessions = 2")
     async with frozen_bridge(home, mock_clock) as bridge:
-        sessions = bridge.services.sessions
+        sessions = bridge.sessions
         first, second = sessions.open(SWARM), sessions.open(SWARM)
         with pytest.raises(Refusal, match="Too many sessions"):
             sessions.open(CARER)
@@ -73,8 +73,7 @@ async def test_at_the_total_cap_only_an_abandoned_session_of_another_agent_gives
 async def test_revoking_a_token_ends_its_sessions_only(home, mock_clock):
     tokens = [home.token(agent).encode() for agent in ("carer", "swarm")]
     async with frozen_bridge(home, mock_clock) as bridge:
-        services = bridge.services
-        carer, swarm = (services.sessions.open(services.policy.rules.identify(t)) for t in tokens)
+        carer, swarm = (bridge.sessions.open(bridge.policy.rules.identify(t)) for t in tokens)
         home.edit(lambda document: edits.revoke_tokens(document, "swarm"))
         await reloaded(bridge)
         assert (carer.closed, swarm.closed) == (False, True)
@@ -85,11 +84,11 @@ async def test_abandoned_sessions_are_reaped_with_memory_flat_over_rounds(home, 
     async with frozen_bridge(home, mock_clock) as bridge:
         for _ in range(3):
             for _ in range(5000):
-                bridge.services.sessions.open(SWARM)
+                bridge.sessions.open(SWARM)
             await settle()
-            assert len(bridge.services.sessions) == 5000
+            assert len(bridge.sessions) == 5000
             await advance(bridge, 1801)
-            assert len(bridge.services.sessions) == 0
+            assert len(bridge.sessions) == 0
             gc.collect()
             live_objects.append(len(gc.get_objects()))
     assert live_objects[2] - live_objects[0] < 1000

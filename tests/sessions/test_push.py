@@ -58,14 +58,16 @@ def next_fall(stream):
     return message
 
 
-def test_a_broken_stream_resumes_after_the_last_event_seen(server, upstream):
+def test_a_broken_stream_resumes_after_the_last_event_seen(home, server, upstream):
     client = server.client(version=LEGACY)
+    home.grant("anonymous", "fleet")
+    wait_for(lambda: "error" not in client.attempt("home.status"))
     handle = client.call("primitives.subscribe", **FALLS)["subscription_id"]
     stream = client.stream()
     upstream.send(edge_vitals(1, fall_detected=True))
     first = next_fall(stream)
     stream.close()
-    upstream.send(edge_vitals(1, fall_detected=True))
+    upstream.send(edge_vitals(2, fall_detected=True))
     second = next_fall(client.stream(Last_Event_ID=stream.last_id))
     assert first["params"]["logger"] == second["params"]["logger"] == handle
     cursors = [message["params"]["_meta"]["ruview/cursor"] for message in (first, second)]

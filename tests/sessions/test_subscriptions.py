@@ -18,7 +18,7 @@ def watching(home, mock_clock):
     @contextlib.asynccontextmanager
     async def subscribed(tool="primitives.subscribe", duration_s=600, **arguments):
         async with frozen_bridge(home, mock_clock) as bridge, trio.open_nursery() as nursery:
-            report(bridge)
+            await report(bridge)
             started = await bridge.call(tool, {"duration_s": duration_s, **arguments})
             yield Watcher(bridge, nursery, started)
             nursery.cancel_scope.cancel()
@@ -52,7 +52,7 @@ class Watcher:
 
 def show(bridge, x=None):
     persons = () if x is None else (Person(1, 0.9, (Keypoint("nose", x, 1, 0, 0),), "template"),)
-    bridge.services.cache.write(
+    bridge.cache.write(
         Poses(server="", simulator=False, node_id="1", persons=persons, confidence=1, **reading())
     )
 
@@ -61,9 +61,9 @@ async def test_a_long_poll_returns_on_the_first_event_and_consumes_nothing(watch
     async with watching() as watcher:
         waiting = await watcher.poll()
         assert waiting == []
-        report(watcher.bridge, fall=True)
+        await report(watcher.bridge, fall=True)
         await settle()
-        assert [event["type"] for event in waiting[0]["events"]] == ["fall"]
+        assert [event["type"] for event in waiting[0]["events"]] == ["fall", "primitive"]
         assert await watcher.next() == waiting[0]
         assert (await watcher.next(cursor=waiting[0]["next_cursor"]))["events"] == []
 
@@ -80,14 +80,16 @@ async def test_a_quiet_long_poll_is_an_empty_success(watching, mock_clock, asked
 
 async def test_a_filter_keeps_falls_with_the_fall_primitive(watching, mock_clock):
     async with watching(primitive="fall_risk_elevated") as watcher:
-        report(watcher.bridge, active=True, fall=True)
-        assert [event["type"] for event in (await watcher.next())["events"]] == ["fall"]
+        await report(watcher.bridge, active=True, fall=True)
+        fall, risk = (await watcher.next())["events"]
+        assert (fall["type"], risk["primitive"]) == ("fall", "fall_risk_elevated")
+        assert fall["event_id"] == risk["event_id"]
 
 
 async def test_every_state_change_is_delivered_or_counted_as_dropped(watching, mock_clock):
     async with watching() as watcher:
         for number in range(CAPACITY + 44):
-            report(watcher.bridge, active=number % 2 == 0)
+            await report(watcher.bridge, active=number % 2 == 0)
         cursor, events, dropped = 0, [], 0
         while (page := await watcher.next(cursor=cursor))["events"]:
             cursor, dropped = page["next_cursor"], dropped + page["dropped"]
@@ -125,13 +127,13 @@ async def test_expiry_ends_a_waiting_call_and_then_the_handle(watching, mock_clo
 
 async def test_a_fall_just_before_expiry_can_still_be_read_for_a_minute(watching, mock_clock):
     async with watching(duration_s=10) as watcher:
-        report(watcher.bridge, fall=True)
+        await report(watcher.bridge, fall=True)
         await advance(watcher.bridge, 11)
-        report(watcher.bridge, fall=True)
+        await report(watcher.bridge, fall=True)
         page = await watcher.next()
-        assert (len(page["events"]), page["ended"]) == (1, "expired")
+        assert (len(page["events"]), page["ended"]) == (2, "expired")
         await advance(watcher.bridge, 61)
-        assert watcher.bridge.services.subscriptions.quota.used == 0
+        assert watcher.bridge.subscriptions.quota.used == 0
 
 
 async def test_a_foreign_handle_looks_like_an_unknown_one(watching, mock_clock):
@@ -153,19 +155,7 @@ async def test_revocation_refuses_a_waiting_call_and_ends_the_subscription(
         home.revoke("local", "primitives")
         await reloaded(watcher.bridge)
         assert waiting[0].code == "POLICY_DENIED"
-        assert watcher.bridge.services.subscriptions.quota.used == 0
-
-
-async def test_a_pause_withholds_its_events_for_good_and_marks_the_gap(home, watching, mock_clock):
-    async with watching() as watcher:
-        home.pause()
-        await reloaded(watcher.bridge)
-        report(watcher.bridge, fall=True)
-        with pytest.raises(Refusal, match="paused"):
-            await watcher.next()
-        home.pause(False)
-        await reloaded(watcher.bridge)
-        assert [event["type"] for event in (await watcher.next())["events"]] == ["resumed"]
+        assert watcher.bridge.subscriptions.quota.used == 0
 
 
 async def test_a_subscription_ends_with_its_idle_session_unless_a_call_waits(
@@ -177,7 +167,7 @@ async def test_a_subscription_ends_with_its_idle_session_unless_a_call_waits(
         await advance(watcher.bridge, 50.1)
         assert waiting[0]["ended"] is None
         await advance(watcher.bridge, 20.1)
-        assert watcher.bridge.services.subscriptions.quota.used == 0
+        assert watcher.bridge.subscriptions.quota.used == 0
 
 
 async def test_a_fleet_subscription_follows_new_nodes_but_only_granted_ones(
@@ -186,7 +176,7 @@ async def test_a_fleet_subscription_follows_new_nodes_but_only_granted_ones(
     home.grant("local", "fleet", nodes=["1", "2"])
     async with watching() as watcher:
         for node_id in "23":
-            report(watcher.bridge, node_id, fall=True)
+            await report(watcher.bridge, node_id, fall=True)
         page = await watcher.next()
         assert watcher.started["node_id"] is None
         assert ({event["node_id"] for event in page["events"]}, page["dropped"]) == ({"2"}, 0)
@@ -194,7 +184,7 @@ async def test_a_fleet_subscription_follows_new_nodes_but_only_granted_ones(
 
 async def test_without_fleet_several_nodes_need_a_name(watching, mock_clock):
     async with watching() as watcher:
-        report(watcher.bridge, "2")
+        await report(watcher.bridge, "2")
         with pytest.raises(Refusal, match="Give node_id, one of: 1, 2"):
             await watcher.bridge.call("primitives.subscribe", {"duration_s": 5})
         question = {"topic": "primitives", "duration_s": 5}
@@ -204,7 +194,7 @@ async def test_without_fleet_several_nodes_need_a_name(watching, mock_clock):
 async def test_subscribing_says_when_a_node_could_not_tell(watching, mock_clock):
     async with watching() as watcher:
         assert "no ability to report a fall: 1" in watcher.started["caveats"][0]
-        report(watcher.bridge, fall=True)
+        await report(watcher.bridge, fall=True, fresh_for_s=3)
         again = {"duration_s": 5}
         assert (await watcher.bridge.call("primitives.subscribe", again))["caveats"] == []
         await advance(watcher.bridge, 4)
@@ -219,3 +209,15 @@ async def test_subscriptions_are_capped_for_each_agent(home, watching, mock_cloc
         with pytest.raises(Refusal, match="limit is 1 for one agent"):
             await watcher.bridge.call("primitives.subscribe", {"duration_s": 5})
         assert await watcher.bridge.call("primitives.subscribe", {"duration_s": 5}, agent="other")
+
+
+async def test_a_callback_keeps_its_subscription_for_as_long_as_was_promised(
+    home, watching, mock_clock, webhook
+):
+    home.configure(f'[callbacks]\nallowed = ["{webhook.url}"]\nsecret = "s"')
+    async with watching(duration_s=3600, callback_url=webhook.url) as watcher:
+        await advance(watcher.bridge, 3599)
+        assert watcher.bridge.subscriptions.quota.used == 1
+        for _ in range(2):  # to its end, and through the minute for unread changes
+            await advance(watcher.bridge, 61)
+        assert watcher.bridge.subscriptions.quota.used == 0

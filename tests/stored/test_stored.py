@@ -56,8 +56,8 @@ async def test_its_settings_and_grants_still_apply(home):
 
     with clock_from(AN_HOUR_LATER):
         async with home.open_bridge() as bridge:
-            assert bridge.services.policy.rules.identify(TOKEN.encode()).agent == "carer"
-            assert bridge.services.policy.rules.identify(None) is None
+            assert bridge.policy.rules.identify(TOKEN.encode()).agent == "carer"
+            assert bridge.policy.rules.identify(None) is None
             asked = [("visitor", "Bed"), ("visitor", "2"), ("carer", "2"), ("other", "1")]
             assert [(await breathing(*a))["allowed"] for a in asked] == [True, False, True, False]
             with pytest.raises(Refusal, match="primitives"):

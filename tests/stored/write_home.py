@@ -100,7 +100,7 @@ async def contents(home):
                 "poses": (await ask("vector.search_pose", pose=pose(1), k=100))["matches"],
             }
             upstream.send(bfld_update(MAC))
-            nodes = bridge.services.cache.nodes
+            nodes = bridge.cache.nodes
             stored["pseudonyms"] = await until(lambda: [n for n in nodes if n.startswith("bfld-")])
             return stored
 

@@ -1,6 +1,7 @@
-"""A bridge on the virtual clock, fed by writing to its cache."""
+"""A bridge on the virtual clock, fed with records for its cache."""
 
 import contextlib
+import itertools
 import json
 
 import trio
@@ -9,6 +10,8 @@ import trio.testing
 from ruview_actors.access.policy import POLL_INTERVAL_S
 from ruview_actors.model.readings import Node, Presence, Primitive, PrimitiveState, Reading
 from ruview_actors.model.times import now_ms
+
+_STAMPS = itertools.count()
 
 
 @contextlib.asynccontextmanager
@@ -32,34 +35,36 @@ async def advance(bridge, seconds):
 
 async def reloaded(bridge):
     """Wait until an edit of the policy is in force."""
-    before = bridge.services.policy.rules
+    before = bridge.policy.rules
 
     for _ in range(3000):
-        if bridge.services.policy.rules is not before:
+        if bridge.policy.rules is not before:
             return await settle()
         bridge.clock.jump(POLL_INTERVAL_S)
         await trio.testing.wait_all_tasks_blocked(0.01)  # the file is read in a thread
     raise AssertionError("the policy was never reloaded")
 
 
-def reading():
-    return {"at": trio.current_time(), "timestamp_ms": now_ms(), "fresh_for_s": 3.0}
+def reading(fresh_for_s=3.0):
+    return {"at": trio.current_time(), "timestamp_ms": now_ms(), "fresh_for_s": fresh_for_s}
 
 
-def report(bridge, node_id="1", *, active=False, fall=False):
-    """Write what ingest would: a node that is present, with one primitive on or off."""
-    presence = Presence(present=True, n_persons=1, confidence=None, motion=active, **reading())
-    old = bridge.services.cache.nodes.get(node_id)
-    bridge.services.cache.write(
-        Node(
-            node_id=node_id,
-            server="",
-            heard=presence,
-            presence=presence,
-            last_fall=Reading(**reading()) if fall else old and old.last_fall,
-            primitives={Primitive.ROOM_ACTIVE: PrimitiveState(active, "as told")},
-        )
+async def report(bridge, node_id="1", *, active=False, fall=False, fresh_for_s=1e6):
+    """Send what ingest would of a node that publishes one primitive, and stays fresh."""
+    heard = Reading(**reading(fresh_for_s) | {"timestamp_ms": now_ms() + next(_STAMPS)})
+    old = bridge.cache.nodes.get(node_id)
+    node = Node(
+        node_id=node_id,
+        server="",
+        heard=heard,
+        presence=Presence(
+            **reading(fresh_for_s), present=True, n_persons=1, confidence=None, motion=None
+        ),
+        last_fall=heard if fall else old and old.last_fall,
+        published={Primitive.ROOM_ACTIVE: (PrimitiveState(active, "as told"), heard.at + 1e6)},
     )
+    await bridge.cache.ref.send(node)
+    await settle()
 
 
 class Collector:

@@ -140,9 +140,9 @@ async def test_mqtt_alone_goes_stale_and_survives_a_new_client_id(tmp_path):
         async with open_sensing(settings_in(tmp_path, broker=broker.url)) as rig:
             entity_ids = set()
             for _ in range(2):
-                with up.hearing(lambda _: [vitals_packet(RESIDENT)]):
-                    await until(lambda: rig.fresh() and rig.fresh(field="heart_rate"))
-                assert (rig.node().presence.present, rig.node().heart_rate.bpm) == (True, 64.25)
+                # Edge packets make a phantom device, which can take the server's whole rate limit.
+                with up.hearing(lambda count: [csi_packet(RESIDENT["node_id"], count)], 0.05):
+                    await until(lambda: rig.fresh() and rig.fresh().present)
                 entity_ids.add(rig.node().device.entity_ids["no_movement"])
                 await until(lambda: not rig.fresh())
                 count = rig.cache.counts["mqtt_messages"]

@@ -13,7 +13,7 @@ class Agent:
 
     def __init__(self, bridge):
         self.bridge = bridge
-        self.cache = bridge.services.cache
+        self.cache = bridge.cache
 
     async def store(self, seed, node_id="1"):
         arguments = {"pose": pose(seed), "node_id": node_id}
@@ -47,7 +47,7 @@ def opened(home, monkeypatch):
         async with home.open_bridge() as bridge:
             for node_id in nodes:
                 simulator = node_id.startswith("sim")
-                bridge.services.cache.write(Node(node_id=node_id, server="", simulator=simulator))
+                bridge.cache.write(Node(node_id=node_id, server="", simulator=simulator))
             yield Agent(bridge)
 
     return opened

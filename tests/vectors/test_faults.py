@@ -50,7 +50,7 @@ async def test_a_run_of_crashes_disturbs_nothing_else(opened, monkeypatch):
         stored = await agent.store(1)
         with monkeypatch.context() as patch:
             patch.setattr(Collection, "add", lambda *_: 1 / 0)
-            while agent.bridge.services.usage.restarts["vector"] < 15:
+            while agent.bridge.gate.usage.restarts["vector"] < 15:
                 with pytest.raises(Refusal, match="restarting"):
                     await agent.store(2)
                 await trio.sleep(0.01)
@@ -64,7 +64,7 @@ async def test_a_restart_rebuilds_the_graph_in_the_background(opened, file, monk
     with closing(VectorFile(file)) as kept:
         kept.write([entry(seed) for seed in range(5000)], capacity=5000)
     async with opened(nodes=()) as agent:
-        vectors = agent.bridge.services.vectors
+        vectors = agent.bridge.vectors
         assert await agent.search(4321, k=1, node_id="1") == [entry(4321).vector_id]
         await until(lambda: any(graph.breadth for graph in vectors.index.graphs.values()))
         assert await agent.search(4321, k=1) == [entry(4321).vector_id]

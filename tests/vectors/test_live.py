@@ -1,5 +1,4 @@
 import random
-from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
@@ -11,7 +10,7 @@ from tests.vectors.poses import frame, keypoints
 
 @pytest.fixture
 def live():
-    return LivePoses(SimpleNamespace(rules=SimpleNamespace(suspended=False)))
+    return LivePoses()
 
 
 def a_round(live, *records):
@@ -43,7 +42,7 @@ def test_the_nodes_of_a_large_fleet_take_turns(live):
 
 async def test_nothing_seen_during_a_pause_is_kept(home, opened):
     async with opened() as agent:
-        policy = agent.bridge.services.policy
+        policy = agent.bridge.policy
         home.pause()
         await until(lambda: policy.rules.paused)
         agent.cache.write(frame(1, node_id="2"))

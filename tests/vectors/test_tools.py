@@ -120,7 +120,7 @@ async def test_private_keypoints_are_refused(opened, private):
 
 async def test_an_unknown_node_is_an_error_that_lists_the_known(upstream, opened):
     async with opened() as agent:
-        await until(lambda: agent.bridge.services.cache.upstreams and upstream.clients)
+        await until(lambda: agent.bridge.cache.upstreams and upstream.clients)
         upstream.send(frames.edge_vitals(1))
         await until(lambda: agent.cache.nodes["1"].heard)
         for attempt in (agent.store, agent.search):
@@ -160,13 +160,14 @@ async def test_a_revocation_reaches_a_search_that_is_already_waiting(home, opene
 
     async with opened() as agent, trio.open_nursery() as nursery:
         await agent.store(1)
-        services = agent.bridge.services
-        async with services.vectors._one_search_at_a_time:
+        async with agent.bridge.vectors._one_search_at_a_time:
             nursery.start_soon(search)
-            await until(lambda: services.vectors._one_search_at_a_time.statistics().tasks_waiting)
-            before = services.policy.rules
+            await until(
+                lambda: agent.bridge.vectors._one_search_at_a_time.statistics().tasks_waiting
+            )
+            before = agent.bridge.policy.rules
             home.revoke("local", "vectors")
-            await until(lambda: services.policy.rules is not before)
+            await until(lambda: agent.bridge.policy.rules is not before)
 
 
 async def test_the_simulators_poses_stay_apart(opened):

@@ -40,7 +40,7 @@ class _Topics:
 
 
 async def check_broker(broker: Broker, seconds: float) -> LinkCheck:
-    hearing, topics = LinkCheck(broker.server), _Topics(broker.prefix)
+    check, topics = LinkCheck(broker.server), _Topics(broker.prefix)
     address = f"mqtt{'s' * broker.tls}://{host_and_port(broker.host, broker.port)}"
     section = f"[brokers.{broker.name}]" if broker.name else "[mqtt]"
     setting = f"url in {section}" if broker.name else "RUVIEW_MQTT_URL"
@@ -48,10 +48,8 @@ async def check_broker(broker: Broker, seconds: float) -> LinkCheck:
     def found(status: Status, code: str, message: str, fix: str | None = None) -> LinkCheck:
         if broker.optional and status != "ok":  # nobody asked for it, so its lack is no fault
             status, message, fix = "ok", f"{message}; MQTT is optional", None
-        hearing.findings.append(
-            Finding(status, code, f"broker {broker.name}".strip(), message, fix)
-        )
-        return hearing
+        check.findings.append(Finding(status, code, f"broker {broker.name}".strip(), message, fix))
+        return check
 
     try:
         if broker.optional and not await is_listening(broker.host, broker.port):
@@ -69,10 +67,10 @@ async def check_broker(broker: Broker, seconds: float) -> LinkCheck:
         fix = f"Start the broker, or correct {setting}; `off` does without one."
         return found("problem", "broker_unreachable", f"{address}: {error}", fix)
 
-    hearing.reached, hearing.live = True, topics.live
+    check.reached, check.live = True, topics.live
     if topics.live:
         # A BFLD source may go by its MAC.
-        numbered = hearing.ids([node for node in topics.live if node.isdecimal() and len(node) < 4])
+        numbered = check.ids([node for node in topics.live if node.isdecimal() and len(node) < 4])
         sources = listed(numbered) if numbered else "BFLD sources"
         return found("ok", "broker_live", f"{address} carries new data from {sources}")
     if topics.ours:

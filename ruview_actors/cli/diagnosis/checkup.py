@@ -11,6 +11,7 @@ from ruview_actors.cli.diagnosis.files import check_files
 from ruview_actors.cli.diagnosis.findings import Finding, LinkCheck, listed
 from ruview_actors.cli.diagnosis.server import check_server
 from ruview_actors.cli.diagnosis.stream import NODE_FIX
+from ruview_actors.model.nodes import NodeId
 from ruview_actors.settings.resolved import Settings
 
 
@@ -31,25 +32,25 @@ async def diagnose(settings: Settings, seconds: float, other_ports: Sequence[int
         local = await trio.to_thread.run_sync(
             lambda: [*check_access(settings), *check_files(settings)], abandon_on_cancel=True
         )
-    hearings = [results[index] for index in range(len(checks))]
-    links = [finding for hearing in hearings for finding in hearing.findings]
-    return [*links, *_check_nodes(settings, hearings, links), *local]
+    heard = [results[index] for index in range(len(checks))]
+    links = [finding for link in heard for finding in link.findings]
+    return [*links, *_check_nodes(settings, heard, links), *local]
 
 
 def _check_nodes(
-    settings: Settings, hearings: Sequence[LinkCheck], links: Sequence[Finding]
+    settings: Settings, heard: Sequence[LinkCheck], links: Sequence[Finding]
 ) -> Iterator[Finding]:
     # On MQTT, the simulator's data looks like a real node's.
-    simulating = {hearing.server for hearing in hearings if hearing.simulating and not hearing.live}
-    live = {i for h in hearings if h.server not in simulating for i in h.ids(h.live)}
-    unreached = {h.server for h in hearings} - {h.server for h in hearings if h.reached}
+    simulating = {link.server for link in heard if link.simulating and not link.live}
+    live = {i for h in heard if h.server not in simulating for i in h.ids(h.live)}
+    unreached = {h.server for h in heard} - {h.server for h in heard if h.reached}
     layout = settings.layout
     configured = {
         node_id
-        for node_id in {*layout.names, *layout.room_names}
+        for node_id in layout.node_ids
         # A pseudonym cannot be told from its source's name, and silence is normal for BFLD.
-        if not node_id.rpartition(".")[2].startswith("bfld-")
-        and node_id.rpartition(".")[0] not in unreached
+        if not NodeId.parse(node_id).local.startswith("bfld-")
+        and NodeId.parse(node_id).server not in unreached
     }
     if missing := configured - live:
         message = f"config.toml names {listed(missing)}, from which nothing came"

@@ -18,9 +18,10 @@ import attrs
 from ruview_actors.access.trail import Tampered, Trail
 from ruview_actors.cli.diagnosis.findings import Finding
 from ruview_actors.history.status import seen_from_outside
-from ruview_actors.history.store import FAULTS, Store
+from ruview_actors.history.store import Store
 from ruview_actors.settings.home import Home
 from ruview_actors.settings.resolved import Settings
+from ruview_actors.storage.database import FAULTS
 from ruview_actors.storage.sqlite import StorageError
 from ruview_actors.vectors.file import VectorFile
 
@@ -131,7 +132,7 @@ def _read_audit(path: Path) -> Finding:
 def _read_history(settings: Settings, path: Path) -> Finding:
     home = Home.at(path.parent)
     with closing(Store(attrs.evolve(settings, home=home))) as store:
-        if seen_from_outside(home, store.watch()).by != "nobody":
+        if seen_from_outside(home, store.coverage()).by != "nobody":
             return Finding("ok", "recording", "history", "a running bridge is recording")
     return _not_recording(settings)
 

@@ -5,8 +5,8 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from ruview_actors.model.nodes import NodeId
 from ruview_actors.model.text import first_of
-from ruview_actors.sensing.observations import full_id
 
 Status = Literal["ok", "warning", "problem"]
 
@@ -31,7 +31,7 @@ class LinkCheck(Struct):
     simulating: bool = False
 
     def ids(self, nodes: Collection[str]) -> set[str]:
-        return {full_id(self.server, node) for node in nodes}
+        return {str(NodeId(self.server, node)) for node in nodes}
 
 
 def listed(node_ids: Collection[str]) -> str:

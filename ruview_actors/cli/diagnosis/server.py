@@ -18,27 +18,27 @@ _PORTS = "RuView's Docker image serves on port 3000, and its binary on 8080."
 
 async def check_server(server: Server, seconds: float, other_ports: Sequence[int]) -> LinkCheck:
     subject = f"server {server.name}".strip()
-    hearing, sample = LinkCheck(server.name), Sample()
+    check, sample = LinkCheck(server.name), Sample()
     url = None
     try:
         url = await rest.locate(server)
         async with open_messages(url, server.token) as messages:
-            hearing.reached = True
-            hearing.findings.append(Finding("ok", "server_reached", subject, f"{url} is connected"))
+            check.reached = True
+            check.findings.append(Finding("ok", "server_reached", subject, f"{url} is connected"))
             with trio.move_on_after(seconds):
                 async for message in messages:
                     sample.add(message)
     except LinkError as error:
-        if not hearing.reached or url is None:
-            hearing.findings.append(await _why_not(server, subject, url, error, other_ports))
-            return hearing
+        if not check.reached or url is None:
+            check.findings.append(await _why_not(server, subject, url, error, other_ports))
+            return check
         fix = "Look at RuView's log, and at the timeouts of any proxy in between."
         message = f"the stream broke off: {error}"
-        hearing.findings.append(Finding("problem", "stream_broken", subject, message, fix))
-    hearing.findings += await _check_rest(server, subject, url)
-    hearing.live, hearing.simulating = sample.live, sample.simulated > 0
-    hearing.findings += sample.findings(subject.replace("server", "stream", 1), seconds, hearing)
-    return hearing
+        check.findings.append(Finding("problem", "stream_broken", subject, message, fix))
+    check.findings += await _check_rest(server, subject, url)
+    check.live, check.simulating = sample.live, sample.simulated > 0
+    check.findings += sample.findings(subject.replace("server", "stream", 1), seconds, check)
+    return check
 
 
 async def _why_not(

@@ -8,8 +8,8 @@ import msgspec
 import trio
 
 from ruview_actors.cli.diagnosis.findings import Finding, LinkCheck, listed
+from ruview_actors.model.nodes import SIMULATOR
 from ruview_actors.model.times import now_ms
-from ruview_actors.sensing.observations import SIMULATOR
 from ruview_actors.sensing.wire.frames import EdgeVitals, SensingUpdate, decode_frame
 from ruview_actors.sensing.wire.stream import Stream
 from ruview_actors.sensing.wire.values import WITHHELD, Malformed, decode, source_label
@@ -85,12 +85,12 @@ class Sample:
             elif seen.breathing or seen.heart_rate:
                 self._with_rates.add(seen.node)
 
-    def findings(self, subject: str, seconds: float, hearing: LinkCheck) -> Iterator[Finding]:
+    def findings(self, subject: str, seconds: float, check: LinkCheck) -> Iterator[Finding]:
         counts = self._counts
         if self.live:
-            message = f"new data from {listed(hearing.ids(self.live))}"
+            message = f"new data from {listed(check.ids(self.live))}"
             yield Finding("ok", "stream_live", subject, message)
-            if silent := hearing.ids(self._known - self.live):
+            if silent := check.ids(self._known - self.live):
                 message = f"RuView knows {listed(silent)}, from which nothing new came"
                 yield Finding("warning", "node_silent", subject, message, NODE_FIX)
         elif self.simulated:
@@ -109,7 +109,7 @@ class Sample:
             yield Finding("warning", "malformed", subject, message, fix)
         withheld = {n: why for n, why in self._withheld.items() if n not in self._with_rates}
         for reason in dict.fromkeys(withheld.values()):
-            nodes = listed(hearing.ids([node for node, why in withheld.items() if why == reason]))
+            nodes = listed(check.ids([node for node, why in withheld.items() if why == reason]))
             message = f"RuView withholds breathing and heart rates of {nodes} {reason[0]}"
             yield Finding("warning", "vitals_withheld", subject, message, reason[1])
 

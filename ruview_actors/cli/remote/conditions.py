@@ -6,15 +6,13 @@ from collections.abc import Callable, Sequence
 import attrs
 import trio
 
-from ruview_actors.cli.remote.choosing import ROUND_S
 from ruview_actors.cli.remote.connection import Answer, Lost, Refused, Remote
 from ruview_actors.cli.remote.survey import Survey
 from ruview_actors.model.errors import Code, SetupError
-from ruview_actors.model.text import folded, printable, quoted
-from ruview_actors.sensing.observations import SIMULATOR
+from ruview_actors.model.nodes import NodeId
+from ruview_actors.model.text import printable
 
 POLL_S = 0.2
-_ONLY_SIMULATOR = "only RuView's simulator is reporting, and it senses nobody real"
 _PASSING = (
     Code.SENSING_SERVER_UNAVAILABLE,
     Code.RECONNECTING,
@@ -37,44 +35,43 @@ class Condition:
     demo: bool = False  # the user asked for made-up people
 
     async def check(self, survey: Survey) -> Verdict:
-        """`absent` needs every node's word, and anything else one node's. Raises SetupError."""
+        """Raises SetupError."""
         try:
-            nodes, doubt = (self.nodes, None) if self.nodes else await self._list(survey.remote)
-            found = await self._ask(survey, nodes)
+            if self.state in ("present", "absent") and not self.nodes:
+                return await self._ask_home(survey.remote)
+            nodes = self.nodes or await self._list(survey.remote)
+            found = await self._ask(survey, nodes) or [Verdict(None, "no node has reported")]
         except Lost as lost:
             return Verdict(None, str(lost))
         except Refused as refusal:
             return _unknown(refusal)
-        if doubt:
-            found.append(Verdict(None, doubt))
+        # Of several nodes, `absent` needs every one's word, and anything else one's.
         wanted = self.state != "absent"
         for holds, met in ((True, wanted), (None, None)):
             if first := next((each for each in found if each.met is holds), None):
                 return Verdict(met, first.why)
         return Verdict(not wanted, found[0].why if len(found) == 1 else self._said(False, nodes))
 
-    async def _list(self, remote: Remote) -> tuple[list[str], str | None]:
-        """The nodes to ask, and why there may be others."""
-        listing = await remote.call("node.list")
-        nodes = [node for node in listing["nodes"] if not _is_simulator(node)]
-        doubts = [
-            printable(f"{link['address']} is not reached ({link['last_error'] or 'no answer yet'})")
-            for link in listing["upstreams"]
-            if link["state"] == "connecting" and self.room is None
-        ]
-        if listing["omitted"]:
-            doubts.append("there are too many nodes to list; name some with --node")
+    async def _ask_home(self, remote: Remote) -> Verdict:
+        answer = await self._look(remote)
+        if answer["simulated"] and not self.demo:
+            return Verdict(None, "the home is simulated; to try this on the demo, add --demo")
+        return Verdict(
+            None if answer["state"] == "unknown" else answer["met"], printable(answer["why"])
+        )
+
+    async def _look(self, remote: Remote) -> Answer:
+        state = "empty" if self.state == "absent" else "occupied"
+        return await remote.call("home.wait", {"state": state, "room": self.room, "wait_s": 0})
+
+    async def _list(self, remote: Remote) -> list[str]:
+        """The nodes at which to ask for a primitive."""
         if self.room is not None:
-            rooms = dict.fromkeys(node["room"] for node in nodes if node["room"])
-            nodes = [
-                node for node in nodes if node["room"] and folded(node["room"]) == folded(self.room)
-            ]
-            if not nodes:
-                known = printable(", ".join(rooms)) or "none"
-                raise SetupError(f"there is no room {quoted(self.room)}. Rooms: {known}.")
-        if not nodes:
-            doubts.append(_ONLY_SIMULATOR if listing["nodes"] else "no node has reported")
-        return [node["node_id"] for node in nodes], next(iter(doubts), None)
+            return list((await self._look(remote))["room"]["node_ids"])
+        listing = await remote.call("node.list")
+        if listing["omitted"]:
+            raise SetupError("there are too many nodes to list; name some with --node")
+        return [node["node_id"] for node in listing["nodes"] if not _is_simulator(node)]
 
     async def _ask(self, survey: Survey, nodes: Sequence[str]) -> list[Verdict]:
         """For each node, whether it senses someone or the primitive is active there."""
@@ -108,7 +105,7 @@ class Condition:
 
 
 def _is_simulator(answer: Answer) -> bool:
-    return bool(answer["node_id"].rpartition(".")[2] == SIMULATOR)
+    return NodeId.parse(answer["node_id"]).is_simulator
 
 
 def _unknown(refusal: Refused) -> Verdict:
@@ -126,10 +123,6 @@ async def wait_until(
     on_verdict: Callable[[Verdict], None],
 ) -> Verdict:
     """Returns once the condition has held for `lasting_s`, or with how it stood at the timeout."""
-    # A bridge that has just connected may know of only some of its nodes, so "nobody at any"
-    # must outlast one round of reports. That may run past the timeout.
-    unlisted = condition.state == "absent" and not condition.nodes and condition.room is None
-    confirming_s = ROUND_S if unlisted else 0
     survey = Survey(remote)
     deadline, since = trio.current_time() + timeout_s, math.inf
     while True:
@@ -137,9 +130,9 @@ async def wait_until(
         on_verdict(verdict := await condition.check(survey))
         now = trio.current_time()
         since = min(since, asked_at) if verdict.met else math.inf
-        if asked_at - since >= max(lasting_s, confirming_s):
+        if asked_at - since >= lasting_s:
             return verdict
-        if now >= deadline and not (verdict.met and asked_at - since < confirming_s):
+        if now >= deadline:
             return (
                 Verdict(False, f"{verdict.why}, but not for long enough")
                 if verdict.met

@@ -4,10 +4,8 @@ from collections import deque
 
 import trio
 
-from ruview_actors.household.old.rooms import RoomBoard
 from ruview_actors.model.readings import Node
 from ruview_actors.sensing.cache import Cache
-from ruview_actors.sensing.ingest.delivery import send_patiently
 from ruview_actors.sensing.ingest.merge import Merger
 from ruview_actors.sensing.ingest.poses import Scene
 from ruview_actors.sensing.observations import Observation
@@ -19,15 +17,15 @@ _CAPACITY = 256
 
 class Ingest:
     """A full mailbox makes the link wait. Of a backlog only the newest record is published,
-    besides each one that holds a fall or a change of presence or of a primitive.
+    besides each one that holds a fall, a change of presence or a published primitive.
     """
 
-    def __init__(self, node: Node, cache: Cache, board: RoomBoard, scene: Scene) -> None:
+    def __init__(self, node: Node, cache: Cache, scene: Scene) -> None:
         self.ref: Ref[Observation] = Ref(capacity=_CAPACITY)
         self.node = node  # as last published
         # Falls not yet published. They outlive the actor, whose mailbox does not.
         self.falls: deque[Observation] = deque(maxlen=2 * _CAPACITY + 2)
-        self._cache, self._board, self._scene = cache, board, scene
+        self._cache, self._scene = cache, scene
         self._has_run = self._has_published = False
 
     def child(self) -> Child:
@@ -35,19 +33,11 @@ class Ingest:
 
     async def _run(self, context: Context[Observation]) -> None:
         context.started()
-        merger = Merger(self.node, self._board)
+        merger = Merger(self.node)
         if self._has_run:
             await self._take(merger, self._lost_falls())
         self._has_run = True
-        batches = context.batches()
-        while True:
-            with trio.move_on_at(merger.deadline(trio.current_time())) as silence:
-                batch = await anext(batches, None)
-            if silence.cancelled_caught:
-                merger.step(trio.current_time())
-                batch = []
-            if batch is None:
-                return
+        async for batch in context.batches():
             await self._take(merger, batch)
 
     def _lost_falls(self) -> list[Observation]:
@@ -74,7 +64,7 @@ class Ingest:
         for seen in batch:
             if seen.source and merger.node is not self.node:
                 counts["coalesced"] += 1
-            if merger.observe(seen, now):
+            if merger.observe(seen):
                 await self._publish(merger.node, now)
                 if seen.fall and seen in self.falls:
                     self.falls.remove(seen)
@@ -85,11 +75,11 @@ class Ingest:
         if posed and posed.skeletons:
             try:
                 if poses := self._scene.poses(self.node, posed, posed.skeletons):
-                    await send_patiently(self._cache.ref, poses)
+                    await self._cache.ref.deliver(poses)
             except Malformed:
                 counts["malformed"] += 1
 
     async def _publish(self, node: Node, now: float) -> None:
         self._scene.note(node, now)
-        await send_patiently(self._cache.ref, node)
+        await self._cache.ref.deliver(node)
         self.node, self._has_published = node, True

@@ -19,7 +19,7 @@ class Cadence:
     def __init__(self, usual_s: float = 0) -> None:
         self.at = -math.inf
         self.fresh_for_s = max(3 * usual_s, MIN_FRESH_S)
-        self._intervals: deque[float] = deque(maxlen=7)
+        self._intervals: deque[float] = deque([usual_s], maxlen=7)
 
     def note(self, at: float) -> None:
         interval_s, self.at = at - self.at, at
@@ -28,7 +28,7 @@ class Cadence:
             intervals.append(interval_s)
             # A fast node stays at the floor, with no need to sort.
             if 3 * interval_s > MIN_FRESH_S or self.fresh_for_s > MIN_FRESH_S:
-                usual_s = sorted(intervals)[max(len(intervals) - 2, 0)]
+                usual_s = sorted(intervals)[-2]
                 self.fresh_for_s = min(max(3 * usual_s, MIN_FRESH_S), MAX_FRESH_S)
 
 

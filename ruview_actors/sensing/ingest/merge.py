@@ -1,12 +1,9 @@
 """Merges the observations of one node into its record."""
 
-import math
 from typing import Any
 
 from msgspec.structs import replace
 
-from ruview_actors.household.old.rooms import RoomBoard
-from ruview_actors.household.old.states import Primitives
 from ruview_actors.model.readings import (
     MAX_FRESH_S,
     MIN_FRESH_S,
@@ -21,41 +18,20 @@ from ruview_actors.sensing.ingest.freshness import Channel
 from ruview_actors.sensing.ingest.rates import NOBODY_PRESENT, RateTrack
 from ruview_actors.sensing.observations import Observation
 
-Changes = dict[str, Any]
-
-# While nothing changes, the state machines run this often and not for every frame.
-_STEP_S = 0.25
+_Fields = dict[str, Any]
 
 
 class Merger:
-    def __init__(self, node: Node, board: RoomBoard) -> None:
+    def __init__(self, node: Node) -> None:
         """`node` is the last record, if this follows a crash."""
         self.node = node
         self._presence, self._detail, self._scan = Channel(), Channel(), Channel()
         self._breathing, self._heart_rate = RateTrack(node.breathing), RateTrack(node.heart_rate)
-        self._primitives = Primitives(node.node_id, board)
-        self._stepped_at = -math.inf
-        if node.last_fall:
-            self._primitives.fall_risk.flag(node.last_fall.at)
 
-    def deadline(self, now: float) -> float:
-        """When the primitives next need a `step` if nothing arrives."""
-        deadline = math.inf
-        for reading in (self.node.presence, self.node.heard):
-            if reading and reading.at + reading.fresh_for_s >= self._stepped_at:
-                deadline = min(deadline, reading.at + reading.fresh_for_s + 0.001)
-        return max(deadline, now)
-
-    def step(self, now: float) -> None:
-        self._stepped_at = now
-        states = self._primitives.step(self.node, now)
-        if states is not self.node.primitives:
-            self.node = replace(self.node, primitives=states)
-
-    def observe(self, seen: Observation, now: float) -> bool:
+    def observe(self, seen: Observation) -> bool:
         """Return whether the record changed in a way that a later one must not hide."""
         old = self.node
-        changes: Changes = {}
+        changes: _Fields = {}
         if seen.listing:
             changes["listing"] = seen.listing
         if seen.device:
@@ -63,24 +39,19 @@ class Merger:
         if seen.source:
             self._read(seen, seen.source, changes)
         if seen.fall:
-            self._primitives.fall_risk.flag(seen.at)
             changes["last_fall"] = _reading(seen, MAX_FRESH_S)
         if seen.primitives:
-            for primitive, state in seen.primitives.items():
-                self._primitives.publish(primitive, state, seen.at)
+            kept = {name: old.published[name] for name in old.published.keys() - seen.primitives}
+            news = {name: (state, seen.at) for name, state in seen.primitives.items() if state}
+            changes["published"] = kept | news
             # A bare state has no time, so it is a sign of life only where there is no other.
             if old.presence is None and not seen.source and any(seen.primitives.values()):
                 changes["heard"] = _reading(seen, MAX_FRESH_S)
         if changes:
             self.node = replace(old, **changes)
-        notable = bool(seen.fall) or _differs(old.presence, self.node.presence)
-        if notable or seen.primitives or old.heard is None or now - self._stepped_at >= _STEP_S:
-            self.step(now)
-        elif seen.source and not old.heard.is_fresh(self._stepped_at):
-            self.step(now)  # back from silence
-        return notable or self.node.primitives is not old.primitives
+        return bool(seen.fall or seen.primitives) or _differs(old.presence, self.node.presence)
 
-    def _read(self, seen: Observation, source: Source, changes: Changes) -> None:
+    def _read(self, seen: Observation, source: Source, changes: _Fields) -> None:
         node, at = self.node, seen.at
         if seen.present is not None and (fresh_for_s := self._presence.accept(source, at)):
             changes["presence"] = self._presence_of(seen, seen.present, fresh_for_s)
@@ -96,7 +67,8 @@ class Merger:
                 presence_score=seen.presence_score,
             )
         if seen.scan and (fresh_for_s := self._scan.accept(source, at)):
-            changes["bfld"] = replace(seen.scan, fresh_for_s=fresh_for_s)
+            n_frames = seen.scan.n_frames or (node.bfld.n_frames if node.bfld else 0) + 1
+            changes["bfld"] = replace(seen.scan, fresh_for_s=fresh_for_s, n_frames=n_frames)
         if seen.rssi is not None:
             changes["signal"] = Signal(
                 at=at, timestamp_ms=seen.timestamp_ms, fresh_for_s=MAX_FRESH_S, rssi=seen.rssi
@@ -105,7 +77,7 @@ class Merger:
             changes["sources"] = (*node.sources, source)
         self._note_heard(seen, changes)
 
-    def _note_heard(self, seen: Observation, changes: Changes) -> None:
+    def _note_heard(self, seen: Observation, changes: _Fields) -> None:
         """A node is heard for as long as any of its readings is fresh."""
         heard, mean_s = self.node.heard, self.node.interval_s
         interval_s = seen.at - heard.at if heard else 0
@@ -134,7 +106,7 @@ class Merger:
             motion=seen.motion,
         )
 
-    def _read_rates(self, seen: Observation, source: Source, changes: Changes) -> None:
+    def _read_rates(self, seen: Observation, source: Source, changes: _Fields) -> None:
         node = self.node
         presence: Presence | None = changes.get("presence", node.presence)
         empty = presence is not None and not presence.present and presence.is_fresh(seen.at)

@@ -2,22 +2,22 @@
 
 import math
 
-from ruview_actors.model.readings import MIN_FRESH_S, Node, Poses
+from ruview_actors.model.readings import MIN_FRESH_S, Node, Poses, Presence
 from ruview_actors.sensing.observations import Observation, Skeletons
 from ruview_actors.sensing.wire.skeletons import read_persons
 
 
 class Scene:
     def __init__(self) -> None:
-        self._occupied: set[str] = set()
+        self._sensing: dict[str, Presence] = {}  # by node; those whose last packet sensed someone
         self._at = -math.inf
 
     def note(self, node: Node, now: float) -> None:
         presence = node.presence
         if presence and presence.present and presence.is_fresh(now):
-            self._occupied.add(node.node_id)
+            self._sensing[node.node_id] = presence
         else:
-            self._occupied.discard(node.node_id)
+            self._sensing.pop(node.node_id, None)
 
     def poses(self, node: Node, seen: Observation, skeletons: Skeletons) -> Poses | None:
         """None if another node's actor has had a newer frame. Raises Malformed."""
@@ -25,7 +25,8 @@ class Scene:
             return None
         # Upstream's tracks linger in empty rooms, so the nodes' own presence decides.
         known = node.presence is not None and node.presence.is_fresh(seen.at)
-        anyone = bool(self._occupied) or (skeletons.present and not known)
+        anyone = any(each.is_fresh(seen.at) for each in self._sensing.values())
+        anyone = anyone or (skeletons.present and not known)
         persons = read_persons(skeletons) if anyone else ()
         self._at = seen.at
         return Poses(

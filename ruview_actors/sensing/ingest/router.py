@@ -1,69 +1,79 @@
-"""Finds, or starts, the ingest actor that an observation is for."""
+"""Finds, or starts, the ingest actor that an observation is for.
+
+It is also where a pause takes effect: what is sensed during one goes no further, so it can show in
+no later window, count or time.
+"""
 
 from collections import defaultdict
 
 import trio
 
-from ruview_actors.household.old.rooms import RoomBoard
-from ruview_actors.household.old.states import NO_DATA
+from ruview_actors.access.policy import Policy
+from ruview_actors.model.nodes import NodeId
 from ruview_actors.model.readings import Node
 from ruview_actors.sensing.cache import Cache
 from ruview_actors.sensing.ingest.actor import Ingest
-from ruview_actors.sensing.ingest.delivery import RETRY_S, send_patiently
 from ruview_actors.sensing.ingest.poses import Scene
 from ruview_actors.sensing.ingest.pseudonyms import Pseudonyms
-from ruview_actors.sensing.observations import SIMULATOR, Observation, full_id
+from ruview_actors.sensing.observations import Observation
 from ruview_actors.settings.resolved import Settings
 from supervisors import Context, DynamicSupervisor, NotRunning
 
 MAX_NODES = 4096
-_WATCH_S = 0.5
+_RECHECK_S = 0.05
 
 
 class Router:
-    def __init__(self, settings: Settings, cache: Cache) -> None:
+    def __init__(self, settings: Settings, cache: Cache, policy: Policy) -> None:
         self.supervisor = DynamicSupervisor("ingest", max_children=MAX_NODES, isolate=True)
-        self._settings, self._cache = settings, cache
-        self._board = RoomBoard(settings)
+        self._cache, self._policy = cache, policy
         self._pseudonyms = Pseudonyms(settings.home.data_dir)
         self._scenes: defaultdict[tuple[str, bool], Scene] = defaultdict(Scene)
         self._nodes: dict[str, Ingest] = {}
         self._routes: dict[tuple[str, str, bool], Ingest] = {}
+        self._fall_came = trio.Event()
+
+    @property
+    def paused(self) -> bool:
+        return self._policy.rules.paused
 
     async def deliver(self, server: str, seen: Observation) -> None:
         """Waits while the node's mailbox is full."""
+        if self.paused or seen.at < self._policy.resumed_at:
+            if seen.device is None:
+                return
+            # Discovery is sent once, and senses nothing.
+            seen = Observation(
+                node=seen.node,
+                free_id=seen.free_id,
+                at=seen.at,
+                timestamp_ms=seen.timestamp_ms,
+                device=seen.device,
+            )
         ingest = self._routes.get((server, seen.node, seen.free_id))
         if ingest is None and (ingest := await self._route(server, seen)) is None:
             self._cache.counts["over_node_limit"] += 1
             return
         if seen.fall:
             ingest.falls.append(seen)
+            self._fall_came.set()
         while not ingest.ref.offer(seen):
             try:
                 return await ingest.ref.send(seen)
             except NotRunning:
                 if not self._revive(ingest):
-                    await trio.sleep(RETRY_S)
+                    await trio.sleep(_RECHECK_S)
 
-    async def keep(self, context: Context[None]) -> None:
-        """Make configured nodes known, and restart actors that their supervisor has lost.
-
-        Without its actor, a silent node's primitives would never turn unavailable.
-        """
-        layout = self._settings.layout
-        servers = {server.name for server in self._settings.servers}
-        servers |= {broker.server for broker in self._settings.brokers}
-        for node_id in {**layout.names, **layout.room_names}:
-            server, _, local = node_id.rpartition(".")
-            ingest = self._ingest(server if server in servers else "", node_id, local)
-            if ingest and node_id not in self._cache.nodes:
-                await send_patiently(self._cache.ref, ingest.node)
+    async def see_falls_through(self, context: Context[None]) -> None:
+        """Start any actor that was lost with a fall in hand, since its node may send no more."""
         context.started()
         while True:
-            await trio.sleep(_WATCH_S)
-            if len(self.supervisor) < len(self._nodes):
-                for ingest in self._nodes.values():
+            while waiting := [ingest for ingest in self._nodes.values() if ingest.falls]:
+                for ingest in waiting:
                     self._revive(ingest)
+                await trio.sleep(_RECHECK_S)
+            self._fall_came = trio.Event()
+            await self._fall_came.wait()
 
     def _revive(self, ingest: Ingest) -> bool:
         """Start the actor unless it is there, or about to be restarted."""
@@ -74,14 +84,10 @@ class Router:
 
     async def _route(self, server: str, seen: Observation) -> Ingest | None:
         local = await self._pseudonyms.id_of(seen.node) if seen.free_id else seen.node
-        if ingest := self._ingest(server, full_id(server, local), local):
+        node = Node.unheard(str(NodeId(server, local)))
+        if node.node_id not in self._nodes and len(self._nodes) < MAX_NODES:
+            scene = self._scenes[server, node.simulator]
+            self._nodes[node.node_id] = Ingest(node, self._cache, scene)
+        if ingest := self._nodes.get(node.node_id):
             self._routes[server, seen.node, seen.free_id] = ingest
         return ingest
-
-    def _ingest(self, server: str, node_id: str, local: str) -> Ingest | None:
-        if node_id not in self._nodes and len(self._nodes) < MAX_NODES:
-            simulator = local == SIMULATOR
-            node = Node(node_id=node_id, server=server, simulator=simulator, primitives=NO_DATA)
-            scene = self._scenes[server, simulator]
-            self._nodes[node_id] = Ingest(node, self._cache, self._board, scene)
-        return self._nodes.get(node_id)

@@ -10,7 +10,7 @@ from ruview_actors.network.failures import LinkError, is_listening
 from ruview_actors.network.mqtt import LOGIN_REFUSED, Message, open_mqtt
 from ruview_actors.sensing.cache import Cache
 from ruview_actors.sensing.ingest.router import Router
-from ruview_actors.sensing.links.reconnect import LinkKeeper
+from ruview_actors.sensing.links.reconnect import Link
 from ruview_actors.sensing.links.simulator import SimulatorDetector
 from ruview_actors.sensing.observations import Observation
 from ruview_actors.sensing.wire.bfld import Scans
@@ -84,12 +84,10 @@ class BrokerLink:
             server=broker.server,
             optional=broker.optional,
         )
-        self._keeper = LinkKeeper(upstream, cache)
+        self._link = Link(upstream, cache)
 
     async def run(self, context: Context[None]) -> None:
-        await self._keeper.starting()
-        context.started()
-        await self._keeper.keep_up(self._connect_and_read, self._pause)
+        await self._link.run(context, self._connect_and_read, self._pause)
 
     async def _pause(self, seconds: float) -> None:
         # Failed logins that nobody asked for would fill the broker's log.
@@ -103,7 +101,7 @@ class BrokerLink:
         messages = BrokerMessages(self._thresholds.fall_risk_score)
         try:
             async with open_mqtt(broker, topic_filters(broker.prefix)) as connection:
-                await self._keeper.connected()
+                await self._link.connected()
                 while True:
                     batch = await connection.receive(messages.scans.deadline)
                     now, wall_ms = trio.current_time(), now_ms()
@@ -118,7 +116,7 @@ class BrokerLink:
     async def _read(
         self, messages: BrokerMessages, message: Message, now: float, wall_ms: int
     ) -> None:
-        self._counts["mqtt_messages"] += 1
+        self._counts["mqtt_messages"] += not self._router.paused
         if (topic := parse_topic(message.topic, self._broker.prefix)) is None:
             self._counts["ignored"] += 1
             return

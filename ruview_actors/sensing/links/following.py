@@ -8,7 +8,7 @@ import trio
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.text import folded, quoted
 from ruview_actors.network.failures import LinkError
-from ruview_actors.sensing.links.reconnect import backoff_s
+from ruview_actors.sensing.links.reconnect import Reconnector
 from ruview_actors.sensing.links.rest import locate
 from ruview_actors.sensing.links.websocket import open_messages
 from ruview_actors.settings.endpoints import Server
@@ -40,25 +40,28 @@ async def follow(
 
     `on_link` gets None at each connection, and the reason at each loss.
     """
-    reached, failures = False, 0
-    while True:
-        connected = False
-        try:
-            async with open_messages(await locate(server), server.token) as messages:
-                on_link(None)
-                if not reached:
-                    task_status.started()
-                reached = connected = True
-                async for message in messages:
-                    failures = 0
-                    await on_message(message)
-        except LinkError as error:
+    reconnector, reached, is_up = Reconnector(), False, False
+
+    async def connect_and_read() -> None:
+        nonlocal reached, is_up
+        async with open_messages(await locate(server), server.token) as messages:
+            reconnector.connected()
+            on_link(None)
             if not reached:
-                raise SetupError(
-                    f"cannot reach {' or '.join(server.urls)}: {error}. "
-                    "`ruview-actors doctor` tells more."
-                ) from None
-            if connected:
-                on_link(str(error))
-        await trio.sleep(backoff_s(failures))
-        failures += 1
+                task_status.started()
+            reached = is_up = True
+            async for message in messages:
+                await on_message(message)
+
+    async def on_loss(error: LinkError) -> None:
+        nonlocal is_up
+        if not reached:
+            address = " or ".join(server.urls)
+            raise SetupError(
+                f"cannot reach {address}: {error}. `ruview-actors doctor` tells more."
+            ) from None
+        if is_up:
+            on_link(str(error))
+        is_up = False
+
+    await reconnector.keep_up(connect_and_read, on_loss)

@@ -12,7 +12,7 @@ from ruview_actors.network.http import open_http_client
 from ruview_actors.sensing.cache import Cache
 from ruview_actors.sensing.ingest.router import Router
 from ruview_actors.sensing.links import rest
-from ruview_actors.sensing.links.reconnect import LinkKeeper
+from ruview_actors.sensing.links.reconnect import Link
 from ruview_actors.sensing.links.simulator import SimulatorDetector
 from ruview_actors.sensing.links.websocket import open_messages
 from ruview_actors.sensing.observations import Observation
@@ -42,18 +42,16 @@ class ServerLink:
         self._stream = Stream(cache.counts)
         address = " or ".join(server.urls)
         upstream = Upstream(kind="server", name=server.name, address=address, server=server.name)
-        self._keeper = LinkKeeper(upstream, cache)
+        self._link = Link(upstream, cache)
 
     async def run(self, context: Context[None]) -> None:
-        await self._keeper.starting()
-        context.started()
-        await self._keeper.keep_up(self._connect_and_read, self._detector.pause)
+        await self._link.run(context, self._connect_and_read, self._detector.pause)
 
     async def _connect_and_read(self) -> None:
         url = await rest.locate(self._server)
         try:
             async with open_messages(url, self._server.token) as messages:
-                await self._keeper.connected(address=url)
+                await self._link.connected(address=url)
                 self._stream.reconnected()
                 async with trio.open_nursery() as nursery:
                     if self._has_rest:
@@ -70,7 +68,7 @@ class ServerLink:
     async def _read(self, messages: AsyncIterator[str | bytes]) -> None:
         stream, detector, counts = self._stream, self._detector, self._counts
         async for message in messages:
-            counts["frames"] += 1
+            counts["frames"] += not self._router.paused
             try:
                 if (frame := decode_frame(message)) is None:
                     counts["ignored"] += 1
@@ -85,8 +83,8 @@ class ServerLink:
                 if not seen.free_id:
                     detector.nodes.add(seen.node)
                 await self._router.deliver(self._server.name, seen)
-            if stream.source and stream.source != self._keeper.upstream.source:
-                await self._keeper.report(source=stream.source)
+            if stream.source and stream.source != self._link.upstream.source:
+                await self._link.report(source=stream.source)
 
     async def _poll(self, url: str) -> None:
         """REST only adds detail, so its failures leave the stream alone."""
@@ -97,7 +95,7 @@ class ServerLink:
                 with suppress(LinkError):
                     status = await rest.fetch_status(client, url, self._server.token)
                     source = self._stream.source or status.source
-                    await self._keeper.report(source=source, privacy_class=status.privacy_class)
+                    await self._link.report(source=source, privacy_class=status.privacy_class)
                 with suppress(LinkError):
                     listings = await rest.fetch_nodes(client, url, self._server.token)
                     for node, listing in listings.items():

@@ -7,7 +7,10 @@ _HEAD_START_S = 0.05
 
 
 class SimulatorDetector:
-    """MQTT carries no mark of simulation, and copies one node's verdict to all the others."""
+    """Whether a server runs its simulator, and which nodes its WebSocket carries.
+
+    MQTT has no mark of simulation, and copies one node's verdict to all the others.
+    """
 
     def __init__(self) -> None:
         self.simulating = False  # kept while the link is down
@@ -16,7 +19,7 @@ class SimulatorDetector:
         self._wanted, self._verdict = trio.Event(), trio.Event()
 
     def report(self, simulating: bool) -> None:
-        """The link is up, and has had the time to know."""
+        """Give the verdict of a link that is up, and has had the time to know."""
         self.simulating = simulating
         if not self._settled:
             self._settled = True

@@ -58,7 +58,6 @@ class _Event(Struct):
 
 
 class _Source(Struct):
-    n_frames: int = 0
     stamp: float | None = None
     event: _Event | None = None  # the one whose topics are arriving
 
@@ -89,8 +88,7 @@ class Scans:
         if stamp is not None and stamp == source.stamp:
             return []
         source.stamp = stamp
-        source.n_frames += 1
-        return [_observation(node, _Event(now, wall_ms, message), source.n_frames)]
+        return [_observation(node, _Event(now, wall_ms, message))]
 
     def read_entity(
         self, node: str, entity: str, payload: bytes, now: float, wall_ms: int
@@ -108,7 +106,6 @@ class Scans:
             or now - event.at > MIN_FRESH_S
         ):
             finished = self._finish(node)
-            source.n_frames += 1
             event = source.event = _Event(now, wall_ms, ScanMessage())
         setattr(event.message, field, value)
         self._due.setdefault(node, now + RISK_WAIT_S)
@@ -136,7 +133,7 @@ class Scans:
         # Having joined in mid-event, we cannot tell that the risk was withheld.
         if message.presence is None and message.identity_risk_score is None:
             return []
-        return [_observation(node, source.event, source.n_frames)]
+        return [_observation(node, source.event)]
 
     def _source(self, node: str) -> _Source:
         if node not in self._sources:
@@ -146,7 +143,7 @@ class Scans:
         return self._sources[node]
 
 
-def _observation(node: str, event: _Event, n_frames: int) -> Observation:
+def _observation(node: str, event: _Event) -> Observation:
     message = event.message
     inferred = 3 if message.identity_risk_score is None else 2
     level = inferred if message.privacy_class is None else privacy_class(message.privacy_class)
@@ -158,7 +155,7 @@ def _observation(node: str, event: _Event, n_frames: int) -> Observation:
         identity_risk_score=None if level == 3 else fraction(message.identity_risk_score),
         privacy_class=level,
         class_inferred=message.privacy_class is None,
-        n_frames=n_frames if message.n_frames is None else message.n_frames,
+        n_frames=message.n_frames or 0,
         presence=message.presence,
         motion=motion,
         person_count=0 if message.presence is False else message.person_count,

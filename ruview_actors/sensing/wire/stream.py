@@ -11,8 +11,9 @@ sender's presence and rates where they look room-wide. So:
 
 from collections import Counter
 
+from ruview_actors.model.nodes import SIMULATOR
 from ruview_actors.model.readings import Source
-from ruview_actors.sensing.observations import SIMULATOR, Observation, Skeletons
+from ruview_actors.sensing.observations import Observation, Skeletons
 from ruview_actors.sensing.wire.bfld import Scans
 from ruview_actors.sensing.wire.frames import (
     BareFall,

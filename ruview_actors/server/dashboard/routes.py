@@ -6,6 +6,7 @@ from pathlib import Path
 from ruview_actors.access.authority import Denial
 from ruview_actors.access.rules import Identity
 from ruview_actors.access.scopes import Scope
+from ruview_actors.bridge import Bridge
 from ruview_actors.model.errors import Refusal
 from ruview_actors.server.http.responses import response
 from ruview_actors.server.http.site import Public, Route, Routes
@@ -59,13 +60,13 @@ def _tree(gate: Gate, who: Identity, body: bytes) -> bytes:
 
 
 @tool("dashboard.supervision", "Supervision tree", Scope.AUDIT, reach=Reach.GRANTED)
-def supervision(call: Call, _: NoArguments) -> Snapshot:
+def supervision(call: Call, _: NoArguments, *, bridge: Bridge) -> Snapshot:
     """Every actor, with its restarts and the state of its mailbox."""
     agent = call.who.agent
-    if not call.services.authority.covers_every_node(agent, Scope.AUDIT):
+    if not call.granted().is_all:
         message = (
             "The tree names every node and server, so it needs audit for all nodes. "
             f"Ask the owner, who can run: ruview-actors policy grant {agent} audit"
         )
         call.enforce(None, Denial("not granted: audit for every node", message))
-    return call.services.supervision()
+    return bridge.tree.snapshot()

@@ -56,7 +56,7 @@ class LegacySse:
         messages = _Messages(connection)
         conversation = Conversation(self._core, who, messages, messages.send_event)
         try:
-            with self._core.services.sessions.streams.taken(who.agent):
+            with self._core.sessions.streams.taken(who.agent):
                 conversation.attach_outlet()
                 await self._converse(who, conversation, connection)
         except Refusal as refusal:

@@ -12,6 +12,7 @@ import trio
 from ruview_actors.access.authority import Denial
 from ruview_actors.access.rules import Identity
 from ruview_actors.access.scopes import DEFAULT_SCOPES
+from ruview_actors.bridge import Bridge
 from ruview_actors.model.errors import Refusal
 from ruview_actors.model.readings import LinkState
 from ruview_actors.server.http.connection import Connection, Later
@@ -19,8 +20,6 @@ from ruview_actors.server.http.responses import problem, response
 from ruview_actors.server.http.site import Public, Routes
 from ruview_actors.tools.gate.call import Call
 from ruview_actors.tools.gate.declarations import Reach, tool
-from ruview_actors.tools.gate.gate import Gate
-from ruview_actors.tools.gate.services import Services
 from ruview_actors.tools.gate.usage import BUCKET_BOUNDS_S
 from ruview_actors.tools.reading import NoArguments
 from supervisors import Snapshot
@@ -43,21 +42,22 @@ _DROPPED = (
 )
 
 
-def monitoring_routes(gate: Gate) -> Routes:
+def monitoring_routes(bridge: Bridge) -> Routes:
+    gate = bridge.gate
     # Scrapes take turns, so that they cannot use up the threads that policy and audit need.
     one_at_a_time = trio.CapacityLimiter(1)
     question = gate.question(_metrics, {})
 
     def health() -> bytes:
         """With no policy, nothing is answered. Any other fault leaves some service."""
-        return _HEALTHY if gate.services.policy.rules.problem is None else _UNHEALTHY
+        return _HEALTHY if bridge.policy.rules.problem is None else _UNHEALTHY
 
     def scrape(who: Identity, body: bytes) -> bytes | Later:
         try:
             call = gate.receive(question, who, None)
         except Refusal as refusal:
             return problem(429, refusal.message)
-        return partial(render, _metrics.handler(call, question.arguments))
+        return partial(render, _metrics.handler(call, question.arguments, bridge=bridge))
 
     async def render(figures: _Figures, connection: Connection) -> bytes:
         text = await trio.to_thread.run_sync(figures.text, limiter=one_at_a_time)
@@ -120,52 +120,52 @@ class _Figures:
 
 
 @tool("metrics", "Metrics", reach=Reach.CALLER)
-def _metrics(call: Call, _: NoArguments) -> _Figures:
+def _metrics(call: Call, _: NoArguments, *, bridge: Bridge) -> _Figures:
     """Traffic follows life in the home: MQTT carries no rates from an empty room, and agents
     call when something happens. So it goes only to a caller who could ask for that outright.
     """
-    services, tree = call.services, call.services.supervision()
+    tree = bridge.tree.snapshot()
     denial = _traffic_denial(call)
     call.record(None, denial)
     families = [
-        *_process(services, tree),
+        *_process(bridge, tree),
         _gauge("traffic_withheld", "1 if calls, frames and drops are left out.", bool(denial)),
     ]
     if denial:
         return _Figures(families, {})
-    tallies = services.usage.tallies
+    tallies = bridge.gate.usage.tallies
     return _Figures(
-        [*families, *_traffic(services, tree)],
+        [*families, *_traffic(bridge, tree)],
         {key: (list(tally.counts), tally.total_s) for key, tally in tallies.items()},
     )
 
 
 def _traffic_denial(call: Call) -> Denial | None:
-    authority = call.services.authority
+    authority = call.authority
     if denial := authority.deny(call.who, DEFAULT_SCOPES, None):
         return denial
-    if all(authority.covers_every_node(call.who.agent, scope) for scope in DEFAULT_SCOPES):
+    if call.granted(*DEFAULT_SCOPES).is_all:
         return None
     return Denial("not granted for every node", "")
 
 
-def _process(services: Services, tree: Snapshot) -> Iterator[_Family]:
-    restarts = {branch.name: 0 for branch in tree.children} | services.usage.restarts
+def _process(bridge: Bridge, tree: Snapshot) -> Iterator[_Family]:
+    restarts = {branch.name: 0 for branch in tree.children} | bridge.gate.usage.restarts
     yield _Family("counter", "restarts", "Crashes of supervised actors.", "branch", restarts)
     usable = {
-        "policy": services.policy.rules.problem is None,
-        "audit": services.audit.failure is None,
-        "history": services.recorder.keeper.problem is None,
+        "policy": bridge.policy.rules.problem is None,
+        "audit": bridge.audit.failure is None,
+        "history": bridge.history.writer.problem is None,
     }
     yield _Family("gauge", "storage_up", "0 if the file cannot be used.", "file", usable)
-    sessions = services.sessions
+    sessions = bridge.sessions
     yield _gauge("sessions", "Open sessions.", len(sessions))
     yield _gauge("streams", "Open streams and waiting calls.", sessions.streams.used)
-    yield _gauge("subscriptions", "Live subscriptions.", services.subscriptions.quota.used)
+    yield _gauge("subscriptions", "Live subscriptions.", bridge.subscriptions.quota.used)
 
 
-def _traffic(services: Services, tree: Snapshot) -> Iterator[_Family]:
-    counts = services.cache.counts
+def _traffic(bridge: Bridge, tree: Snapshot) -> Iterator[_Family]:
+    counts = bridge.cache.counts
     received = {source: counts[key] for key, source in _RECEIVED.items()}
     yield _Family("counter", "frames", "Messages from upstream.", "source", received)
     dropped = {reason: counts[reason] for reason in _DROPPED}
@@ -173,7 +173,7 @@ def _traffic(services: Services, tree: Snapshot) -> Iterator[_Family]:
     yield _Family("counter", "disconnects", "Links lost.", None, {"": counts["disconnects"]})
     states = Counter(
         link.state
-        for link in services.cache.upstreams.values()
+        for link in bridge.cache.upstreams.values()
         if not (link.optional and link.state is LinkState.CONNECTING)
     )
     links = {state.value: states[state] for state in LinkState}

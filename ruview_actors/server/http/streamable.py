@@ -37,7 +37,7 @@ class _Caller:
 
     def __init__(self, core: Core, head: Head, who: Identity) -> None:
         self._core = core
-        self._sessions = core.services.sessions
+        self._sessions = core.sessions
         self._who = who
         self._headers = headers = head.headers
         self._session_id = headers.get("mcp-session-id")

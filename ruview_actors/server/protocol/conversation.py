@@ -37,7 +37,7 @@ class Conversation:
         """Lives as long as the conversation, and is opened again if it has crashed."""
         if self._session is None or self._session.closed:
             self._holding.close()
-            self._session = self._core.services.sessions.open(self._who)
+            self._session = self._core.sessions.open(self._who)
             self._holding.enter_context(self._session.held())
         return self._session
 
@@ -50,7 +50,7 @@ class Conversation:
     def close(self) -> None:
         self._holding.close()
         if self._session:
-            self._core.services.sessions.close(self._session)
+            self._core.sessions.close(self._session)
 
     def receive(self, body: bytes, start_soon: Callable[..., None]) -> None:
         message = None

@@ -8,6 +8,7 @@ import msgspec
 import trio
 from msgspec import UNSET, Raw, UnsetType
 
+from ruview_actors.bridge import Bridge
 from ruview_actors.model.errors import Refusal
 from ruview_actors.model.text import quoted
 from ruview_actors.server.protocol import jsonrpc
@@ -29,8 +30,6 @@ from ruview_actors.server.protocol.tasks import Tasks
 from ruview_actors.server.protocol.tool_calls import ToolCalls
 from ruview_actors.server.protocol.versions import SERVER_META
 from ruview_actors.server.protocol.watching import Watching, set_log_level
-from ruview_actors.tools.catalogue import Catalogue
-from ruview_actors.tools.gate.gate import Gate
 
 logger = logging.getLogger(__name__)
 
@@ -40,16 +39,16 @@ _COMPLETE = b',"result":{"resultType":"complete","_meta":' + _encode(SERVER_META
 
 
 class Core:
-    def __init__(self, gate: Gate, catalogue: Catalogue) -> None:
-        self.services = gate.services
+    def __init__(self, bridge: Bridge) -> None:
+        gate, catalogue = bridge.gate, bridge.catalogue
         self.requests = Requests()
-        self._sessions = gate.services.sessions
+        self.sessions = bridge.sessions
         self._clock = trio.lowlevel.current_clock().current_time
         listings = Listings(catalogue)
-        tasks = Tasks(gate.services.settings.config.limits, gate.services.sessions)
+        tasks = Tasks(bridge.settings.config.limits, bridge.sessions)
         resources = Resources(gate, catalogue)
         prompts = Prompts(gate, catalogue)
-        watching = Watching(gate, resources)
+        watching = Watching(gate, resources, bridge.sessions, bridge.subscriptions)
         shared: dict[str, Method] = {
             "tools/call": ToolCalls(gate, catalogue, tasks).call,
             "resources/read": resources.read,
@@ -80,7 +79,7 @@ class Core:
         if peer.session:
             peer.session.touch(self._clock())
         else:
-            self._sessions.touch_agent(peer.who)
+            self.sessions.touch_agent(peer.who)
         if request_id is UNSET:
             if name == "notifications/cancelled":
                 _cancel_request(request.params, peer)
@@ -143,7 +142,7 @@ class Core:
         cancel = cancellers[request_id] = partial(interest.cancel)
 
         async def run(notify: Notify) -> bytes | None:
-            exchange = Exchange(request_id, peer, notify, interest, self._sessions.streams)
+            exchange = Exchange(request_id, peer, notify, interest, self.sessions.streams)
             try:
                 response = _response(request_id, await work(exchange), peer.version.modern)
             except Abandoned:

@@ -8,6 +8,7 @@ from functools import cache, partial
 import msgspec
 import trio
 
+from ruview_actors.household.snapshot import NodeView
 from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.model.readings import Node, Poses, Upstream
 from ruview_actors.server.protocol.exchange import Exchange, Peer, Work
@@ -24,10 +25,11 @@ from ruview_actors.server.protocol.versions import SERVER_META
 from ruview_actors.sessions.fan_out import Change, Feed, Notification
 from ruview_actors.sessions.follower import Follower, Terms
 from ruview_actors.sessions.outlet import Level, notification
+from ruview_actors.sessions.registry import Sessions
+from ruview_actors.sessions.subscription import Subscriptions
 from ruview_actors.tools.gate.declarations import Resource
 from ruview_actors.tools.gate.following import admit_follower
 from ruview_actors.tools.gate.gate import Gate
-from ruview_actors.tools.gate.services import Services
 
 MAX_LISTENED_URIS = 256
 _UPDATED = "notifications/resources/updated"
@@ -36,9 +38,11 @@ _SIGNAL = (Notification(None, dict),)  # an update names the resource, and holds
 
 
 class _Watch(Follower):
-    def __init__(self, services: Services, terms: Terms, tell: Callable[[], None]) -> None:
-        super().__init__(services.access, terms, math.inf)
-        self._quota = services.subscriptions.quota
+    def __init__(
+        self, gate: Gate, subscriptions: Subscriptions, terms: Terms, tell: Callable[[], None]
+    ) -> None:
+        super().__init__(gate.authority, subscriptions.fan_out, terms, math.inf)
+        self._quota = subscriptions.quota
         self._tell = tell
 
     def deliver(self, event: Notification) -> None:
@@ -57,7 +61,10 @@ class _Watch(Follower):
 
 
 class Watching:
-    def __init__(self, gate: Gate, resources: Resources) -> None:
+    def __init__(
+        self, gate: Gate, resources: Resources, sessions: Sessions, subscriptions: Subscriptions
+    ) -> None:
+        self._sessions, self._subscriptions = sessions, subscriptions
         self._gate = gate
         self._resources = resources
 
@@ -67,7 +74,10 @@ class Watching:
             raise RpcError(INVALID_REQUEST, "Subscribing needs a session: send initialize first")
         key, update = ("resource", uri), notification(_UPDATED, {"uri": uri})
         watch: _Watch = _Watch(
-            self._gate.services, self._admit(uri, peer), lambda: outlet.push(update, allowed)
+            self._gate,
+            self._subscriptions,
+            self._admit(uri, peer),
+            lambda: outlet.push(update, allowed),
         )
         allowed = partial(watch.allows, watch.terms.node_id)
 
@@ -109,10 +119,10 @@ class Watching:
         return partial(self._listen, accepted)
 
     async def _listen(self, accepted: dict[str, Terms], exchange: Exchange) -> bytes:
-        """Ends when any of its leases does, so that the client asks again and sees what is left."""
-        services, peer = self._gate.services, exchange.peer
+        """Ends when any watch does, so that the client asks again and sees what is left."""
+        peer = exchange.peer
         meta: dict[str, object] = {_TAG: exchange.request_id}
-        session = peer.session or services.sessions.of_agent(peer.who)
+        session = peer.session or self._sessions.of_agent(peer.who)
         over, acknowledged = trio.Event(), trio.Event()
         watches = []
 
@@ -132,7 +142,9 @@ class Watching:
                 await session.start(notice_session_end)
                 for uri, terms in accepted.items():
                     update = notification(_UPDATED, {"uri": uri, "_meta": meta})
-                    watches.append(_Watch(services, terms, partial(tell, update)))
+                    watches.append(
+                        _Watch(self._gate, self._subscriptions, terms, partial(tell, update))
+                    )
                     await session.start(partial(watches[-1].run, over.set))
                 subset = {"resourceSubscriptions": list(accepted)} if accepted else {}
                 acknowledgement = {"notifications": subset, "_meta": meta}
@@ -166,5 +178,5 @@ def _feed(resource: Resource) -> Feed:
     def events(change: Change) -> Sequence[Notification]:
         return _SIGNAL if resource.changed and resource.changed(change.old, change.new) else ()
 
-    sources = (Node, Poses, Upstream) if resource.changed else ()
+    sources = (Node, NodeView, Poses, Upstream) if resource.changed else ()
     return Feed(sources, events, server_wide=resource.server_wide)

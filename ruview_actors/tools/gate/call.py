@@ -1,24 +1,27 @@
 """One call that is passing the gate: who asks, and which nodes it may speak of."""
 
-import time
-from collections.abc import Callable
-from functools import partial
-
 from msgspec import Struct
 
-from ruview_actors.access.authority import Denial, Needs
-from ruview_actors.access.rules import ANY_NODE, Identity
+from ruview_actors.access.authority import Authority, Denial
+from ruview_actors.access.rules import Identity
 from ruview_actors.access.scopes import Scope, expand
+from ruview_actors.household.actor import Household
+from ruview_actors.household.snapshot import NodeView, Snapshot
 from ruview_actors.model.errors import Code, Refusal
+from ruview_actors.model.nodes import NodeFilter, NodeId
 from ruview_actors.model.readings import LinkState, Node
 from ruview_actors.model.text import first_of, quoted
+from ruview_actors.sensing.cache import Cache
 from ruview_actors.sessions.session import Session
+from ruview_actors.settings.resolved import Settings
 from ruview_actors.tools.gate.declarations import Operation
-from ruview_actors.tools.gate.services import Services
 
 
 class Call(Struct, gc=False):
-    services: Services
+    settings: Settings
+    cache: Cache
+    household: Household
+    authority: Authority
     operation: Operation
     who: Identity
     session: Session | None  # None for a client without one
@@ -26,9 +29,17 @@ class Call(Struct, gc=False):
     node_id: str | None  # the id that the `node_id` argument means; already checked
     rehearsal: bool = False  # only asks what the gate would say, so nothing is audited
 
-    def owning_session(self) -> Session:
-        """The session in whose nursery this caller's lasting work runs."""
-        return self.session or self.services.sessions.of_agent(self.who)
+    def granted(self, *scopes: Scope) -> NodeFilter:
+        """The nodes that all these scopes are granted for; by default, this operation's."""
+        return self.authority.granted(self.who.agent, scopes or self.operation.needs)
+
+    def snapshot(self) -> Snapshot:
+        """What the household knows now. Narrow it with `granted`."""
+        return self.household.snapshot(self.now)
+
+    def view_of(self, node_id: str) -> NodeView | None:
+        """None for a node that is so new that the household has yet to see it."""
+        return self.household.snapshot(self.now).nodes.get(node_id)
 
     def covers(self, node_id: str) -> bool:
         """Whether this operation's scopes are granted for the node."""
@@ -36,33 +47,39 @@ class Call(Struct, gc=False):
 
     def covers_server(self, node_id: str) -> bool:
         """Whether they are granted for every node of that node's server."""
-        return not self.services.authority.deny_server(self.who, self.operation.needs, node_id)
+        return not self.authority.deny_server(self.who, self.operation.needs, node_id)
 
     def may(self, scope: Scope, node_id: str | None) -> bool:
         """Whether a further scope is granted, for an optional part of the answer. Audited."""
-        denial = self.services.authority.deny(self.who, expand([scope]), node_id)
+        denial = self.authority.deny(self.who, expand([scope]), node_id)
         self.record(node_id, denial, granted=f"granted: {scope}")
         return denial is None
 
     def nodes(self) -> list[Node]:
         """The nodes that this operation's scopes are granted for, in natural order."""
-        return self._allowed(self.services.cache.ordered_ids, self.denial)
+        if self.denial(None):
+            return []
+        granted = self.granted()
+        node_ids = granted.among(self.cache.ordered_ids)
+        if self.operation.server_wide and not granted.is_all:
+            node_ids = list(filter(self.covers, node_ids))
+        return list(map(self.cache.nodes.__getitem__, node_ids))
 
     def node(self) -> Node:
         """The node that `node_id` names. Raises the Refusal that says why there is none."""
-        if node := self.services.cache.nodes.get(self.node_id or ""):
+        if node := self.cache.nodes.get(self.node_id or ""):
             return node
         raise self._no_such_node()
 
     def admitted_node(self, node_id: str) -> Node:
         """Decide on and audit the named node."""
-        services, operation = self.services, self.operation
-        node = services.cache.nodes.get(node_id)
+        operation = self.operation
+        node = self.cache.nodes.get(node_id)
         # An unknown node has no server, and its refusal must look like a hidden node's.
         if node and operation.server_wide:
-            denial = services.authority.deny_server(self.who, operation.needs, node_id)
+            denial = self.authority.deny_server(self.who, operation.needs, node_id)
         else:
-            denial = services.authority.deny(self.who, operation.needs, node_id)
+            denial = self.authority.deny(self.who, operation.needs, node_id)
         self.enforce(node_id, denial)
         return node or self.node()
 
@@ -73,21 +90,20 @@ class Call(Struct, gc=False):
             for node in self._visible_nodes()[:1]:
                 self.enforce(node.node_id, self.denial(node.node_id))
             raise self._no_such_node()
-        if not all(node.simulator for node in self.services.cache.nodes.values()):
+        if not all(node.simulator for node in self.cache.nodes.values()):
             real = [node for node in nodes if not node.simulator]
             if len(real) == 1:
                 return real
         if len(nodes) > 1:
-            fleet: Needs = (Scope.FLEET,)
-            deny = self.services.authority.deny
-            if denial := deny(self.who, fleet, None):
+            if denial := self.authority.deny(self.who, (Scope.FLEET,), None):
                 hint = f"Give node_id, one of: {listed(nodes)}. To ask about all at once: "
                 self.enforce(None, Denial(denial.reason, hint + denial.message))
-            nodes = self._allowed([n.node_id for n in nodes], partial(deny, self.who, fleet))
+            if not (fleet := self.granted(Scope.FLEET)).is_all:
+                nodes = [node for node in nodes if node.node_id in fleet]
         return nodes
 
     def denial(self, node_id: str | None) -> Denial | None:
-        authority, operation = self.services.authority, self.operation
+        authority, operation = self.authority, self.operation
         if operation.server_wide and node_id is not None:
             return authority.deny_server(self.who, operation.needs, node_id)
         return authority.deny(self.who, operation.needs, node_id)
@@ -101,20 +117,21 @@ class Call(Struct, gc=False):
     def record(self, node_id: str | None, denial: Denial | None, granted: str = "granted") -> None:
         if self.rehearsal:
             return
-        services = self.services
-        if node_id is not None and node_id not in services.cache.nodes:
+        if node_id is not None and node_id not in self.cache.nodes:
             # The caller's own text stays out of the trail, unless it has the form of an id.
-            server, _, number = node_id.rpartition(".")
-            known = not server or server in services.settings.config.servers
+            server, number = NodeId.parse(node_id)
+            known = not server or server in self.settings.config.servers
             node_id = node_id if known and len(number) <= 3 and number.isdecimal() else "(unknown)"
         reason = denial.reason if denial else granted
-        services.audit.record(self.who.agent, self.operation.name, node_id, not denial, reason)
+        self.authority.audit.record(
+            self.who.agent, self.operation.name, node_id, not denial, reason
+        )
 
     def unreachable(self, server: str | None) -> Refusal | None:
         """The error for having no data while every link to `server` (None: any) is down."""
         links = [
             link
-            for link in self.services.cache.upstreams.values()
+            for link in self.cache.upstreams.values()
             if server is None or link.server == server
         ]
         states = {link.state for link in links}
@@ -130,8 +147,8 @@ class Call(Struct, gc=False):
 
     def _no_such_node(self) -> Refusal:
         visible = self._visible_nodes()
-        prefix = (self.node_id or "").rpartition(".")[0]
-        server = prefix if prefix in self.services.settings.config.servers else None
+        prefix = NodeId.parse(self.node_id or "").server
+        server = prefix if prefix in self.settings.config.servers else None
         if (server or not any(n.heard for n in visible)) and (down := self.unreachable(server)):
             return down
         asked = "" if self.node_id is None else f"There is no node {quoted(self.node_id)}. "
@@ -143,13 +160,8 @@ class Call(Struct, gc=False):
         return Refusal(Code.UNKNOWN_NODE, asked + known)
 
     def _visible_nodes(self) -> list[Node]:
-        rules, cache, now = self.services.policy.rules, self.services.cache, time.time()
-        return [cache.nodes[i] for i in cache.ordered_ids if rules.may_see(self.who.agent, i, now)]
-
-    def _allowed(self, node_ids: list[str], denial: Callable[[str], Denial | None]) -> list[Node]:
-        if denial(ANY_NODE):
-            node_ids = [node_id for node_id in node_ids if not denial(node_id)]
-        return list(map(self.services.cache.nodes.__getitem__, node_ids))
+        visible = self.authority.visible(self.who.agent)
+        return [self.cache.nodes[node_id] for node_id in visible.among(self.cache.ordered_ids)]
 
 
 def listed(nodes: list[Node]) -> str:

@@ -1,4 +1,8 @@
-"""How an operation is declared. Schemas, validation, gating and the reference come from it."""
+"""How an operation is declared. Schemas, validation, gating and the reference come from it.
+
+A handler names the parts of the bridge that it needs as keyword-only parameters, by type, such as
+`*, history: History`. What every handler may read comes with its `Call`.
+"""
 
 import inspect
 from collections.abc import Awaitable, Callable
@@ -8,10 +12,9 @@ from typing import Any, get_type_hints
 import attrs
 
 from ruview_actors.access.scopes import Scope, expand
-from ruview_actors.sensing.cache import Record
 
 Handler = Callable[..., Any]
-Changed = Callable[[Record | None, Record], bool]
+Changed = Callable[[Any, Any], bool]  # of a record and the one that replaced it
 
 
 class Reach(Enum):
@@ -49,7 +52,8 @@ class Operation:
     reach: Reach
     handler: Handler
     description: str = attrs.field(init=False)  # the handler's docstring, written for a model
-    arguments: type = attrs.field(init=False)  # the annotation of its last parameter
+    arguments: type = attrs.field(init=False)  # the annotation of its last positional parameter
+    parts: dict[str, type] = attrs.field(init=False)  # its keyword-only parameters
     result: Any = attrs.field(init=False)  # its return annotation
     needs: tuple[Scope, ...] = attrs.field(init=False)
     is_async: bool = attrs.field(init=False)
@@ -59,11 +63,14 @@ class Operation:
     def __attrs_post_init__(self) -> None:
         if bool(self.scopes) == (self.reach is Reach.CALLER):
             raise TypeError(f"{self.name} must declare a scope, unless its reach is CALLER")
-        *_, arguments, result = get_type_hints(self.handler).values()
+        hints = get_type_hints(self.handler)
+        parts = {name: hints.pop(name) for name in inspect.getfullargspec(self.handler).kwonlyargs}
+        *_, arguments, result = hints.values()
         paragraphs = (inspect.getdoc(self.handler) or "").split("\n\n")
         derived = {
             "description": "\n\n".join(" ".join(text.split()) for text in paragraphs),
             "arguments": arguments,
+            "parts": parts,
             "result": result,
             "needs": expand(self.scopes),
             "is_async": inspect.iscoroutinefunction(self.handler),
@@ -91,7 +98,7 @@ class Tool(Operation):
 @attrs.frozen(eq=False, kw_only=True)
 class Resource(Operation):
     mime_type: str = "application/json"
-    changed: Changed | None = None  # whether a cache write alters it; None if none does
+    changed: Changed | None = None  # whether a change of record alters it; None if none does
 
     @property
     def uri(self) -> str:

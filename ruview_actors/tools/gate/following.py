@@ -11,22 +11,22 @@ from ruview_actors.tools.gate.declarations import Tool
 
 def admit_follower(call: Call, feed: Feed) -> Terms:
     """Raises Refusal. A tool with no `node_id` follows the fleet if it may, else the only node."""
-    access, operation = call.services.access, call.operation
+    authority, operation = call.authority, call.operation
     needs = tuple(dict.fromkeys((*operation.needs, Scope.SUBSCRIBE)))
     terms = Terms(call.who, operation.name, feed, needs, call.node_id)
-    if denial := call.services.authority.deny(call.who, needs, call.node_id):
+    if denial := authority.deny(call.who, needs, call.node_id):
         call.enforce(call.node_id, denial)
     if call.node_id is not None:
         call.node()
     elif isinstance(operation, Tool):
         fleet = attrs.evolve(terms, needs=(*needs, Scope.FLEET))
-        if access.deny(fleet, None):
+        if fleet.denial(authority, None):
             terms = attrs.evolve(terms, node_id=call.targets()[0].node_id)
         else:
             terms = fleet
             # A subscription that could never deliver would pass for a quiet home.
-            denials = [access.deny(terms, node.node_id) for node in call.nodes()]
+            denials = [terms.denial(authority, node.node_id) for node in call.nodes()]
             if denials and all(denials):
                 call.enforce(None, denials[0])
-    call.enforce(terms.node_id, access.deny(terms, terms.node_id))
+    call.enforce(terms.node_id, terms.denial(authority, terms.node_id))
     return terms

@@ -1,7 +1,7 @@
 """Runs an operation: rate limit, validation, policy, audit, handler, redaction, size limit."""
 
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -9,18 +9,20 @@ from typing import Any
 import attrs
 import trio
 
-from ruview_actors.access.authority import Denial
+from ruview_actors.access.authority import Authority, Denial
 from ruview_actors.access.redaction import encode_redacted
 from ruview_actors.access.rules import Identity
+from ruview_actors.household.actor import Household
 from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.model.readings import Node
 from ruview_actors.model.structuring import Invalid, structure
+from ruview_actors.sensing.cache import Cache
 from ruview_actors.sessions.session import Session
+from ruview_actors.settings.resolved import Settings
 from ruview_actors.tools.gate.call import Call
-from ruview_actors.tools.gate.declarations import Operation, Reach, Waiting
+from ruview_actors.tools.gate.declarations import Handler, Operation, Reach, Waiting
 from ruview_actors.tools.gate.results import MAX_RESULT_BYTES, Fleet, fitting
-from ruview_actors.tools.gate.services import Services
-from ruview_actors.tools.gate.usage import RateLimit
+from ruview_actors.tools.gate.usage import RateLimit, Usage
 from supervisors import CallError
 
 _RATE_LIMITED = Denial("rate limit", "")
@@ -49,9 +51,20 @@ class Question:
 
 
 class Gate:
-    def __init__(self, services: Services) -> None:
-        self.services = services
-        self._rate_limit = RateLimit(services.settings.config.limits.rate)
+    def __init__(
+        self,
+        settings: Settings,
+        cache: Cache,
+        household: Household,
+        authority: Authority,
+        parts: Iterable[object],
+    ) -> None:
+        """`parts` are what handlers may ask for by type."""
+        self.settings, self.authority = settings, authority
+        self._cache, self._household = cache, household
+        self._parts = {type(part): part for part in parts}
+        self.usage = Usage()
+        self._rate_limit = RateLimit(settings.config.limits.rate)
         self._clock = trio.lowlevel.current_clock().current_time
 
     def question(self, operation: Operation, raw_arguments: object) -> Question:
@@ -60,7 +73,7 @@ class Gate:
         except Invalid as error:
             return Question(operation, None, None, f"Bad arguments: {error}")
         spelled = getattr(arguments, "node_id", None)
-        node_id = None if spelled is None else self.services.settings.layout.node_id(spelled)
+        node_id = None if spelled is None else self.settings.layout.node_id(spelled)
         return Question(operation, arguments, node_id)
 
     def run(
@@ -75,18 +88,19 @@ class Gate:
             call = self.receive(question, who, session)
             if operation.is_async:
                 return partial(self._run_async, call, arguments, began)
+            handler = self.handler_of(operation) if operation.parts else operation.handler
             if not operation.per_node:
                 self._admit(call)
-                result = operation.handler(call, arguments)
+                result = handler(call, arguments)
             elif call.node_id is not None:
-                result = operation.handler(call, call.admitted_node(call.node_id), arguments)
+                result = handler(call, call.admitted_node(call.node_id), arguments)
             else:
-                result = _answer_for_each(call, arguments)
+                result = _answer_for_each(call, handler, arguments)
             encoded = _encode(result)
         except Refusal as refusal:
-            self.services.usage.observe(operation.name, refusal.code, began)
+            self.usage.observe(operation.name, refusal.code, began)
             raise
-        self.services.usage.observe(operation.name, "ok", began)
+        self.usage.observe(operation.name, "ok", began)
         return encoded
 
     def read(self, question: Question, who: Identity, session: Session | None) -> bytes:
@@ -94,6 +108,11 @@ class Gate:
         if not isinstance(encoded := self.answer(question, who, session), bytes):
             raise TypeError(f"{question.operation.name} is no tool, so its handler cannot wait")
         return encoded
+
+    def handler_of(self, operation: Operation) -> Handler:
+        """With the parts that it asks for."""
+        parts = {name: self._parts[kind] for name, kind in operation.parts.items()}
+        return partial(operation.handler, **parts)
 
     def granted_node_ids(self, operation: Operation, who: Identity) -> list[str]:
         """The nodes of which `who` could ask, for completion."""
@@ -104,7 +123,17 @@ class Gate:
     def receive(self, question: Question, who: Identity, session: Session | None) -> Call:
         """Count the call against the rate limit, and refuse bad arguments."""
         now = self._clock()
-        call = Call(self.services, question.operation, who, session, now, question.node_id)
+        call = Call(
+            self.settings,
+            self._cache,
+            self._household,
+            self.authority,
+            question.operation,
+            who,
+            session,
+            now,
+            question.node_id,
+        )
         if delay := self._rate_limit.delay(who.agent, now):
             call.record(None, _RATE_LIMITED)
             wait_ms = math.ceil(delay * 1000)
@@ -127,9 +156,9 @@ class Gate:
         try:
             result = await self._handle(call, arguments)
         except Refusal as refusal:
-            self.services.usage.observe(call.operation.name, refusal.code, began)
+            self.usage.observe(call.operation.name, refusal.code, began)
             raise
-        self.services.usage.observe(call.operation.name, "ok", began)
+        self.usage.observe(call.operation.name, "ok", began)
         if isinstance(result, Waiting):
             return LongPoll(result.seconds, partial(self._finish, call, result))
         return _encode(result)
@@ -149,16 +178,16 @@ class Gate:
         call.now = self._clock()
         self._admit(call)
         try:
-            return await call.operation.handler(call, arguments)
+            return await self.handler_of(call.operation)(call, arguments)
         except CallError as error:
             message = f"The part that answers this is restarting or busy ({error}). Try again."
             raise Refusal(Code.STORAGE_UNAVAILABLE, message, retry_after_ms=1000) from None
 
 
-def _answer_for_each(call: Call, arguments: Any) -> object:
+def _answer_for_each(call: Call, handler: Handler, arguments: Any) -> object:
     if denial := call.denial(None):
         call.enforce(None, denial)
-    nodes, handler = call.targets(), call.operation.handler
+    nodes = call.targets()
 
     def answer(node: Node) -> object:
         call.record(node.node_id, None)
@@ -167,7 +196,7 @@ def _answer_for_each(call: Call, arguments: Any) -> object:
     if len(nodes) == 1:
         return answer(nodes[0])
     answers = fitting(map(answer, nodes))
-    return Fleet(answers, omitted=len(nodes) - len(answers))
+    return Fleet(answers, len(nodes) - len(answers), len(nodes) < len(call.cache.nodes))
 
 
 def _encode(result: object) -> bytes:

@@ -17,6 +17,7 @@ _MEASURED_AT_ONCE = 16
 class Fleet(Struct, Generic[T], omit_defaults=True):
     nodes: list[T]
     omitted: int = 0  # nodes that did not fit; ask for them by node_id
+    partial: bool = False  # there are others, which are not granted
 
 
 def fitting(items: Iterable[T], budget: int = LIST_BUDGET_BYTES) -> list[T]:

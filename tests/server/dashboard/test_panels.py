@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from playwright.sync_api import expect
 
+from ruview_actors.history.backlog import Batch
 from ruview_actors.history.minutes import Figure, Slice
 from ruview_actors.history.store import Store
 from tests.server.dashboard.household import CONFIG, expect_headline, expect_on_return, room
@@ -94,7 +95,7 @@ def test_the_night_is_the_homes_and_its_gap_is_drawn_and_named(home, household, 
 
     night = {Figure.KNOWN: hours((-5, 2), (3, 9)), Figure.OCCUPIED: hours((-1, 2))}
     store = Store(home.settings())
-    store.write((), list, [Slice("1", 0, night)])
+    store.write(Batch([], [], [Slice("1", 0, night)], {}, None), list, {})
     store.close()
     home.grant("anonymous", "history")
     page.goto(serve().base_url)

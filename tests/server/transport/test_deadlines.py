@@ -103,7 +103,7 @@ def test_a_client_that_vanishes_gives_its_stream_back(home, start, poller, leave
 def test_a_client_that_vanishes_ends_its_waiting_call(home, start, poller):
     home.grant("anonymous", "all")
     server = start(poller)
-    streams = server.bridge.services.sessions.streams
+    streams = server.bridge.sessions.streams
     with bad_clients.waiting(server.port):
         wait_for(lambda: streams.used)
     wait_for(lambda: not streams.used)

@@ -82,9 +82,9 @@ def test_metrics_count_calls_frames_drops_and_sessions(home, upstream):
 async def test_metrics_count_restarts_by_branch(home, upstream):
     async with home.open_server() as (bridge, url):
         upstream.send(edge_vitals(1))
-        await until(lambda: bridge.services.cache.nodes)
+        await until(lambda: bridge.cache.nodes)
         bridge.tree.kill("sensing/ingest/1")
-        await until(lambda: bridge.services.usage.restarts)
+        await until(lambda: bridge.gate.usage.restarts)
         client = HttpClient(f"{url}/mcp")
         figures = await trio.to_thread.run_sync(samples, client)
         client.close()

@@ -8,7 +8,6 @@ export const MAX_SENSORS = 24;
 const MAX_RATE_SENSORS = 6;
 const FALLS_MS = 30_000;
 export const FALL = "fall_risk_elevated";
-const JUST_FELL = 100;
 
 /** Throws Unreachable. Rates and skeletons are asked for only `withBodies`. */
 export async function askHome(bridge, { withBodies }) {
@@ -24,10 +23,11 @@ export async function askHome(bridge, { withBodies }) {
   const { sensors, ignoresSimulator } = sensorsOf(list, status);
   const followed = byNeed(sensors).slice(0, MAX_SENSORS);
   await Promise.all(followed.map((sensor) => askSensor(bridge, sensor, events)));
-  const rooms = roomsOf(status, sensors, followed);
+  const rooms = await roomsOf(bridge, status, sensors, followed);
   const falls = [...(status.open_events ?? []), ...(events.events ?? [])];
   const openFalls = [...new Map(falls.map((fall) => [fall.event_id, fall])).values()];
-  const isListed = (sensor) => openFalls.some((fall) => fall.node_id === sensor.node_id);
+  const isListed = (sensor) =>
+    sensor.states.primitives.some((s) => openFalls.some((fall) => fall.event_id === s.event_id));
   return {
     askedAt,
     list,
@@ -38,6 +38,8 @@ export async function askHome(bridge, { withBodies }) {
     simulated: status.simulated || sensors.some((sensor) => sensor.simulated),
     unasked: sensors.length - followed.length + (list.omitted ?? 0),
     missingRooms: Boolean(
+      status.partial ||
+      list.partial ||
       status.omitted_rooms ||
       (status.error && list.omitted) ||
       sensors.some((sensor) => !sensor.roomStatus && !sensor.presence),
@@ -54,7 +56,7 @@ export const isSimulator = (sensor) => /(^|\.)sim-1$/.test(sensor.node_id);
 
 export const justFell = (sensor) =>
   !isSimulator(sensor) &&
-  Boolean(sensor.states?.primitives?.some((s) => s.primitive === FALL && s.score === JUST_FELL));
+  Boolean(sensor.states?.primitives?.some((s) => s.event_id));
 
 function sensorsOf(list, status) {
   const byId = new Map((list.nodes ?? []).map((node) => [node.node_id, { ...node }]));
@@ -93,7 +95,8 @@ async function askSensor(bridge, sensor, events) {
   ]);
 }
 
-function roomsOf(status, sensors, followed) {
+/** Without `fleet` there is no list of rooms, so each sensor's room is asked for by name. */
+async function roomsOf(bridge, status, sensors, followed) {
   const told = (status.rooms ?? []).map((room) => ({
     ...room,
     name: place(room.room, room.node_ids[0]),
@@ -102,19 +105,21 @@ function roomsOf(status, sensors, followed) {
   const others = sensors.filter((sensor) => !sensor.roomStatus);
   const names = new Set(followed.filter((sensor) => !sensor.roomStatus).map((s) => s.place));
   const peersOf = (name) => others.filter((sensor) => sensor.place === name);
-  return [...told, ...[...names].map((name) => roomByPresence(name, peersOf(name)))];
+  const asked = [...names].map((name) => askRoom(bridge, name, peersOf(name)));
+  return [...told, ...(await Promise.all(asked))];
 }
 
-/** Without `fleet` there is no memory of who was where, so one silent sensor is a doubt. */
-function roomByPresence(name, sensors) {
-  const sensing = sensors.filter((sensor) => sensor.presence?.present);
-  const allFresh = sensors.every((sensor) => sensor.presence?.ok);
-  return {
-    name,
-    sensors,
-    state: sensing.length ? "occupied" : allFresh ? "empty" : "unknown",
-    n_persons: Math.max(0, ...sensing.map((sensor) => sensor.presence.n_persons)),
-  };
+async function askRoom(bridge, name, sensors) {
+  const { presence } = sensors.find((sensor) => sensor.presence?.room) ?? {};
+  if (presence && sensors.some(isSimulator)) {
+    const state = { true: "occupied", false: "empty" }[presence.present] ?? "unknown";
+    return { name, sensors, state, n_persons: presence.n_persons };
+  }
+  const question = { state: "occupied", room: presence?.room, wait_s: 0 };
+  const answer = presence && (await bridge.ask("home.wait", question));
+  // If --tools leaves that out, one sensor's word still shows that someone is there.
+  const state = sensors.some((sensor) => sensor.presence?.present) ? "occupied" : "unknown";
+  return { state, ...answer?.room, name, sensors };
 }
 
 async function askBodies(bridge, rooms) {

@@ -15,7 +15,7 @@ const DOINGS = {
   someone_sleeping: "Asleep",
   room_active: "Moving about",
   meeting_in_progress: "Has company",
-  bed_exit: "Left the bed",
+  bed_exit: "No longer sensed in bed",
   multi_room_transition: "Just came in",
   [FALL]: "Raised fall risk",
 };

@@ -19,10 +19,10 @@ from bench.load import Group
 from bench.product import installed
 from bench.results import Row, figure, under
 from bench.upstream import Fleet
+from ruview_actors.history.backlog import Batch
 from ruview_actors.history.minutes import RECORDER, Figure, Slice
 from ruview_actors.history.store import Store
-from ruview_actors.model.events import STAY, Event, Observation, Subject
-from ruview_actors.settings.recording import EventKind
+from ruview_actors.model.events import Event, EventKind
 from ruview_actors.settings.resolved import Settings, load_settings
 from tests.support.upstream import FakeUpstream, wait_for
 from tests.support.webhook import Webhook
@@ -72,7 +72,8 @@ def _fill(settings: Settings) -> None:
     rng, end = random.Random(0), int(time.time())
     start = end - DAYS * 86_400
     with closing(Store(settings)) as store:
-        store.write((), lambda _: (), [Slice(RECORDER, 0, {Figure.KNOWN: [(start, end)]})])
+        watched = Slice(RECORDER, 0, {Figure.KNOWN: [(start, end)]})
+        store.write(Batch([], [], [watched], {}, None), lambda _: (), {})
         for node_id in FLEET.ids:
             known = _runs(rng, start, end, on_s=3600, off_s=10)
             stays = _runs(rng, start, end, on_s=900, off_s=800)
@@ -85,7 +86,7 @@ def _fill(settings: Settings) -> None:
             }
             claims = [_claim(node_id, s, s == stay[0]) for stay in stays for s in stay]
             piece = Slice(node_id, 0, runs | {Figure.STILL: known}, means)
-            store.write(claims, lambda _: (), [piece])
+            store.write(Batch([], claims, [piece], {}, None), lambda _: (), {})
 
 
 def _runs(
@@ -99,9 +100,13 @@ def _runs(
     return runs
 
 
-def _claim(node_id: str, unix_s: int, arrived: bool) -> Observation:
-    kind = EventKind.ARRIVED if arrived else EventKind.LEFT
-    event = Event.new(
-        kind=kind, node_id=node_id, room=node_id, timestamp_ms=unix_s * 1000, simulated=False
+def _claim(node_id: str, unix_s: int, arrived: bool) -> Event:
+    return Event(
+        event_id=f"ev_{node_id}_{unix_s}",
+        kind=EventKind.ARRIVED if arrived else EventKind.LEFT,
+        node_id=node_id,
+        node_ids=(node_id,),
+        room=node_id,
+        timestamp_ms=unix_s * 1000,
+        simulated=False,
     )
-    return Observation(event, Subject((node_id,)), STAY, arrived)

@@ -1,0 +1,395 @@
+"""The household's state machine. It is handed the time, as Unix seconds, and does no I/O.
+
+- The room is the unit of work: a report, or a deadline, has that one room judged again.
+- Deadlines are met at their own time, however late `advance` is called, so a replay that jumps
+  from one report to the next gives what a live run would.
+"""
+
+import heapq
+import itertools
+import math
+from bisect import insort
+from collections import deque
+
+from msgspec import structs
+
+from ruview_actors.household.falls import fall_risk, flag_fall, follow_falls
+from ruview_actors.household.links import Links
+from ruview_actors.household.memory import (
+    LINKS_KEY,
+    Erasure,
+    Recollection,
+    Saved,
+    encode,
+    load,
+    load_node,
+    node_key,
+    room_key,
+    saved_node_ids,
+    shift_times,
+)
+from ruview_actors.household.node import NodeState
+from ruview_actors.household.reports import Checkpoint, Output, Report
+from ruview_actors.household.rooms import Place, RoomState, seen_by_one
+from ruview_actors.household.snapshot import (
+    NO_DATA,
+    ROOM_PRIMITIVES,
+    STALE,
+    NodeView,
+    Snapshot,
+    States,
+)
+from ruview_actors.household.telling import Teller
+from ruview_actors.household.timers import SLACK_S
+from ruview_actors.model.events import STAY, Fault
+from ruview_actors.model.nodes import NodeId, natural_order
+from ruview_actors.model.readings import MAX_FRESH_S, Primitive, Upstream
+from ruview_actors.model.times import to_ms
+from ruview_actors.settings.layout import Room
+from ruview_actors.settings.resolved import Settings
+
+CHECKPOINT_S = 15.0
+_REJUDGE_S = 1.0  # while nothing else changes, rates are looked at this often
+_RECENT_MOVES = 64
+
+
+class Machine:
+    def __init__(self, settings: Settings, now: float, saved: Saved | None = None) -> None:
+        self._settings, self._config = settings, settings.config
+        self._limits = settings.config.primitives
+        self.snapshot = Snapshot(settings.time_zone)
+        self.paused = False
+        self.now = self._clock_set_at = self.since_at = self._checkpoint_at = now
+        self._output = Output()
+        self._nodes: dict[str, tuple[NodeState, Place]] = {}
+        self._places: dict[Room, Place] = {}
+        self._unsaved: set[Place] = set()
+        self._deadlines: list[tuple[float, int, Place]] = []  # a heap; some are superseded
+        self._serial = itertools.count()
+        self._links, self._links_due_at = Links(), math.inf
+        self._reporting: set[Place] = set()  # the configured rooms whose state is known
+        self._moves: deque[Place] = deque(maxlen=_RECENT_MOVES)  # seen to fill or empty
+        self.recall(Recollection(saved or {}, []))
+        for node_id in settings.layout.node_ids:
+            self._find(node_id)
+        self.checkpoint(now)
+
+    @property
+    def due_at(self) -> float:
+        """When `advance` next has something to do."""
+        return min(self._deadlines[0][0] if self._deadlines else math.inf, self._links_due_at)
+
+    @property
+    def checkpoint_due_at(self) -> float:
+        return self._checkpoint_at + CHECKPOINT_S
+
+    def advance(self, now: float) -> None:
+        deadlines = self._deadlines
+        while deadlines and deadlines[0][0] <= now:
+            at, _, place = heapq.heappop(deadlines)
+            if at == place.due_at:
+                self.now, place.due_at = max(self.now, at), math.inf
+                self._judge(place)
+        self.now = max(self.now, now)
+        if now >= self._links_due_at:
+            self._judge_links()
+
+    def report(self, node_id: str, report: Report, now: float) -> None:
+        """Runs at every frame."""
+        self.advance(now)
+        node, place = self._find(node_id)
+        latest = node.latest
+        flagged = report.flag_stamp not in (0, node.flag and node.flag.stamp)
+        if (
+            not flagged
+            and node.watch.running
+            and now - node.watch.now_at < _REJUDGE_S
+            and report.present is latest.present
+            and report.motion is latest.motion
+            and report.n_persons == latest.n_persons
+            and report.published == latest.published
+            and report.fresh_until_at >= place.due_at - SLACK_S
+        ):
+            node.read(report)
+            return
+        self._pass_time(place)
+        node.read(report)
+        if flagged and not place.simulator:
+            name, demo = place.room.name, self._settings.demo
+            if change := flag_fall(node, place.nodes, name, simulated=demo):
+                self._output.events.append(change)
+        self._judge(place, time_has_passed=True)
+
+    def report_link(self, link: Upstream, now: float) -> None:
+        self.advance(now)
+        self._links.note(link, now)
+        self._judge_links()
+
+    def checkpoint(self, now: float) -> None:
+        """Give out the history gathered so far."""
+        self.advance(now)
+        previous_at, self._checkpoint_at = self._checkpoint_at, self.now
+        if self.paused:
+            return
+        for place in self._places.values():
+            self._pass_time(place)
+        heard_at = max([self.since_at, *(node.latest.heard_at for node, _ in self._nodes.values())])
+        hearing = self.now - heard_at < self._config.history.silent_after_s
+        self._output.spans.append(Checkpoint(self.since_at, previous_at, self.now, hearing))
+
+    def pause(self, now: float) -> None:
+        """Stop watching: until `resume`, nothing is known and no silence is an event."""
+        self.checkpoint(now)
+        self.paused = True
+        for place in self._places.values():
+            for node in place.nodes:
+                node.stop()
+            self._judge(place)
+
+    def resume(self, now: float) -> None:
+        self.advance(now)
+        self.paused = False
+        self.since_at = self._checkpoint_at = self.now
+        self._links.restart(now)
+        self._judge_all()
+        self.checkpoint(now)
+
+    def set_clock(self, seconds: float) -> None:
+        """The wall clock has jumped. What was dated by it since it was last set moves with it."""
+        self.checkpoint(self.now)
+        for place in self._places.values():
+            for record in (place.state, *place.nodes):
+                shift_times(record, seconds, self._clock_set_at, self.now + MAX_FRESH_S)
+            for node in place.nodes:
+                node.latest = _shifted(node.latest, seconds)
+            place.due_at = math.inf
+        self._deadlines.clear()
+        self._clock_set_at += seconds
+        self.now = self.since_at = self._checkpoint_at = self.now + seconds
+        self._links.restart(self.now)
+        self._judge_all()
+        self.checkpoint(self.now)
+
+    def recall(self, recollection: Recollection) -> None:
+        """Restore the rooms that have said nothing since the start, and adopt what was told."""
+        saved = recollection.saved
+        for place in dict.fromkeys(self._find(each)[1] for each in saved_node_ids(saved)):
+            nodes = [load_node(saved, node.node_id) for node in place.nodes]
+            if any(node.latest.heard_at for node in place.nodes):
+                for node, earlier in zip(place.nodes, nodes, strict=True):
+                    node.presence.tells_stillness |= earlier.presence.tells_stillness
+                    node.flag = node.flag or earlier.flag
+                continue
+            place.state = load(saved, room_key(place.room), RoomState) or RoomState()
+            place.nodes = nodes
+            self._nodes |= {node.node_id: (node, place) for node in nodes}
+        self._links.told_lost |= (load(saved, LINKS_KEY, Links) or Links()).told_lost
+        for subject, topic in recollection.topics_on:
+            if not subject.nodes:
+                self._links.told_lost.add(topic)
+            elif known := self._nodes.get(subject.nodes[0]):
+                place = known[1]
+                of_room = topic == STAY or topic in ROOM_PRIMITIVES
+                if subject.nodes == (place.room.nodes if of_room else subject.nodes[:1]):
+                    place.state.told.add((topic, "" if of_room else subject.nodes[0]))
+        self._judge_all()
+
+    def erase(self, erasure: Erasure) -> None:
+        for place in tuple(self._places.values()):
+            if erasure.forget and place.room.nodes == (erasure.node_id,):
+                if erasure.node_id not in self._settings.layout.node_ids:
+                    self._drop(place)
+            else:
+                erasure.apply(place.state, place.nodes, self.now)
+        self._judge_all()
+
+    def take_output(self) -> Output:
+        output, self._output = self._output, Output()
+        return output
+
+    def take_saved(self) -> Saved:
+        """The records that have changed since the last call."""
+        saved, with_rates = {}, self._config.history.record_vitals
+        for place in self._unsaved:
+            saved[room_key(place.room)] = encode(place.state)
+            for node in place.nodes:
+                saved[node_key(node.node_id)] = encode(node.saved(with_rates=with_rates))
+        self._unsaved.clear()
+        return saved | {LINKS_KEY: encode(Links(self._links.told_lost))}
+
+    def _find(self, node_id: str) -> tuple[NodeState, Place]:
+        if node_id not in self._nodes:
+            layout = self._settings.layout
+            room, simulator = layout.room_of(node_id), NodeId.parse(node_id).is_simulator
+            nodes = [NodeState(each) for each in room.nodes]
+            entry = layout.rooms[room.name] if node_id in layout.room_names else None
+            place = self._places[room] = Place(room, entry, simulator, RoomState(), nodes)
+            self._nodes |= {node.node_id: (node, place) for node in nodes}
+            if not simulator:
+                insort(self.snapshot.rooms, room, key=self._room_order)
+            self._judge(place)
+        return self._nodes[node_id]
+
+    def _room_order(self, room: Room) -> tuple[int, tuple[str, int, str]]:
+        names = list(self._settings.layout.rooms)
+        rank = names.index(room.name) if self._places[room].entry else len(names)
+        return rank, natural_order(room.nodes[0])
+
+    def _drop(self, place: Place) -> None:
+        (node_id,) = place.room.nodes
+        place.due_at = math.inf
+        self._unsaved.discard(place)
+        del self._places[place.room], self._nodes[node_id], self.snapshot.nodes[node_id]
+        if not place.simulator:
+            self.snapshot.rooms.remove(place.room)
+            del self.snapshot.room_views[place.room]
+
+    def _teller(self) -> Teller:
+        return Teller(self._settings, self.now, self._output, self._serial)
+
+    def _pass_time(self, place: Place) -> None:
+        spans = [] if place.simulator else self._output.spans
+        for node in place.nodes:
+            node.pass_time(self.now, spans)
+
+    def _judge_all(self) -> None:
+        for place in tuple(self._places.values()):
+            place.told_states = []
+            self._judge(place)
+        self._judge_links()
+
+    def _judge_links(self) -> None:
+        if not self.paused:
+            for kind, name, link, at in self._links.changes(self.now):
+                self._teller().emit(kind, None, None, (), at, upstream=name, server=link.server)
+        self.snapshot.unreached = self._links.unreached(self.now)
+        self._links_due_at = self._links.due_at(self.now)
+
+    def _judge(self, place: Place, *, time_has_passed: bool = False) -> None:
+        now, state, nodes = self.now, place.state, place.nodes
+        if not time_has_passed:
+            self._pass_time(place)
+        spans = [] if place.simulator else self._output.spans
+        own = [node.judge(now, self._config, spans) for node in nodes]
+        was, arrived_at = state.settled, state.since_at
+        cause = state.judge(nodes, now)
+        others = self._note_move(place, was, arrived_at) if place.entry else ()
+        self._output.events += follow_falls(nodes, now)
+        shared = self._room_primitives(place)
+        views = [
+            self._publish(place, node, each, shared) for node, each in zip(nodes, own, strict=True)
+        ]
+        due_at = min(state.due_at(now, self._limits.event_hold_s), *[n.due_at(now) for n in nodes])
+        if not place.simulator:
+            self.snapshot.room_views[place.room] = state.view()
+            self._unsaved.add(place)
+            if not self.paused:
+                teller = self._teller()
+                teller.tell_stay(place, cause)
+                teller.tell_primitives(place, views, shared)
+                due_at = min(due_at, teller.tell_health(place, views, self.since_at))
+        if due_at < place.due_at:
+            place.due_at = due_at
+            heapq.heappush(self._deadlines, (due_at, next(self._serial), place))
+        for other in others:
+            self._judge(other)
+
+    def _note_move(self, place: Place, was: bool | None, arrived_at: float) -> list[Place]:
+        """Follow a configured room. Return the other rooms whose primitives that changes."""
+        state, reporting = place.state, self._reporting
+        others: list[Place] = []
+        if (state.occupied is not None) is not (place in reporting):
+            reporting ^= {place}
+            if len(rest := reporting - {place} if len(reporting) <= 2 else set()) == 1:
+                others += rest  # it has gained or lost its only neighbour
+        if state.occupied:
+            state.bed_exit_at = min(state.bed_exit_at, self.now) if was else 0
+        if state.occupied is None or was is not (not state.occupied) or not state.since_exact:
+            return others
+        if not state.occupied and place.entry and place.entry.kind == "bedroom":
+            state.note_bed_exit(arrived_at, self.now, self._settings)
+        for other in self._moves:
+            # Sensors overlap and lag, so either room may change first.
+            near = abs(other.state.since_at - state.since_at) <= self._limits.transition_within_s
+            if near and other.state.occupied is (not state.occupied):
+                entered = place if state.occupied else other
+                entered.state.entered_from_at = self.now
+                others += [] if entered is place else [other]
+        if place in self._moves:
+            self._moves.remove(place)
+        self._moves.append(place)
+        return others
+
+    def _room_primitives(self, place: Place) -> States:
+        others_report = len(self._reporting) > (place in self._reporting)
+        states = place.state.primitives(
+            place.entry, others_report, self.now, self._limits.event_hold_s
+        )
+        states[Primitive.FALL_RISK_ELEVATED] = fall_risk(
+            place.nodes, place.nodes, self.now, self._limits
+        )
+        for node in place.nodes:
+            self._add_published(states, node)
+        return states
+
+    def _add_published(self, states: States, node: NodeState) -> None:
+        """RuView's own states replace ours. But its score barely moves for a fall."""
+        if node.latest.published and node.is_heard(self.now):
+            for name, (state, expires_at) in node.latest.published.items():
+                if name in states and self.now < expires_at and not states[name].event_id:
+                    states[name] = state
+
+    def _publish(self, place: Place, node: NodeState, own: States, shared: States) -> NodeView:
+        presence, now = node.presence, self.now
+        if heard := node.is_heard(now):
+            if node.latest.published:
+                self._add_published(own := dict(own), node)
+            primitives = alone = NO_DATA | own | shared
+            if len(place.nodes) > 1:
+                part = seen_by_one(shared, node)
+                part[Primitive.FALL_RISK_ELEVATED] = fall_risk(
+                    place.nodes, [node], now, self._limits
+                )
+                self._add_published(part, node)
+                alone = primitives | part
+        else:
+            primitives = alone = STALE if node.heard_at else NO_DATA
+        stuck = node.flag and node.flag.is_stuck(node.watch)
+        view = NodeView(
+            node_id=node.node_id,
+            room=place.room,
+            simulator=place.simulator,
+            heard=heard,
+            live=node.watch.running,
+            present=presence.present,
+            when_last_fresh=presence.when_last_fresh,
+            since_ms=_ms(presence.since_at),
+            since_exact=presence.since_exact,
+            n_persons=presence.n_persons,
+            last_sensed_ms=_ms(presence.sensed_at),
+            last_fall_ms=_ms(node.flag.last_at) if node.flag else None,
+            tells_stillness=presence.tells_stillness,
+            flags_falls=node.flag is not None,
+            fault=Fault.FALL_FLAG_STUCK if stuck else None,
+            primitives=primitives,
+            own_primitives=alone,
+        )
+        before = self.snapshot.nodes.get(node.node_id)
+        self.snapshot.nodes[node.node_id] = view
+        if before is None or (before.present, before.primitives, before.own_primitives) != (
+            view.present,
+            primitives,
+            alone,
+        ):
+            self._output.views.append((before, view))
+        return view
+
+
+def _ms(at: float) -> int | None:
+    return to_ms(at) if at else None
+
+
+def _shifted(report: Report, seconds: float) -> Report:
+    names = [name for name in report.__struct_fields__ if name.endswith("_at")]
+    times = {name: at + seconds for name in names if (at := getattr(report, name))}
+    return structs.replace(report, **times)

@@ -1,1 +1,0 @@
-"""The ten semantic primitives, as state machines that are handed the time."""

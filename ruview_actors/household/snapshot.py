@@ -1,0 +1,142 @@
+"""What the household knows now, as immutable views, and how it looks to a caller with some nodes.
+
+A partial view says so, and is occupied or unknown: never empty.
+"""
+
+from collections.abc import Sequence
+from datetime import tzinfo
+from enum import StrEnum
+
+from msgspec import Struct, structs
+
+from ruview_actors.model.events import Fault, LastSeen
+from ruview_actors.model.nodes import NodeFilter
+from ruview_actors.model.readings import Presence, Primitive, PrimitiveState
+from ruview_actors.model.times import local_time
+from ruview_actors.settings.layout import Room
+
+States = dict[Primitive, PrimitiveState]
+
+ROOM_PRIMITIVES = (
+    Primitive.FALL_RISK_ELEVATED,
+    Primitive.BATHROOM_OCCUPIED,
+    Primitive.BED_EXIT,
+    Primitive.MULTI_ROOM_TRANSITION,
+)
+NO_DATA: States = dict.fromkeys(Primitive, PrimitiveState(None, "This node has not reported yet."))
+STALE: States = dict.fromkeys(Primitive, PrimitiveState(None, "This node's data is stale."))
+
+
+class Occupancy(StrEnum):
+    OCCUPIED = "occupied"
+    EMPTY = "empty"
+    UNKNOWN = "unknown"
+
+
+OCCUPANCY = {True: Occupancy.OCCUPIED, False: Occupancy.EMPTY, None: Occupancy.UNKNOWN}
+
+
+class NodeView(Struct, frozen=True, kw_only=True, gc=False):
+    node_id: str
+    room: Room
+    simulator: bool = False
+    heard: bool = False  # it has fresh data of any kind
+    live: bool = False  # it has a fresh word on presence
+    present: bool | None = None  # the held value
+    when_last_fresh: bool | None = None
+    since_ms: int | None = None
+    since_exact: bool = False
+    n_persons: int | None = None  # when someone was last sensed
+    last_sensed_ms: int | None = None
+    last_fall_ms: int | None = None
+    tells_stillness: bool = False
+    flags_falls: bool = False
+    fault: Fault | None = None
+    primitives: States
+    own_primitives: States  # without what the room's other nodes add
+
+
+class RoomView(Struct, frozen=True, gc=False):
+    state: Occupancy = Occupancy.UNKNOWN
+    since_ms: int | None = None
+    since_exact: bool = False
+
+
+class RoomStatus(Struct, kw_only=True, gc=False):
+    room: str
+    state: Occupancy
+    partial: bool  # some of its nodes are not granted
+    since_ms: int | None
+    since: str | None
+    since_exact: bool  # False: it was already so then, and nothing is known of the time before
+    n_persons: int | None  # the largest estimate among its nodes
+    node_ids: Sequence[str]
+    silent_node_ids: list[str]
+    faults: dict[str, Fault]  # by node
+
+
+class HomeView(Struct, frozen=True, gc=False):
+    state: Occupancy
+    partial: bool
+    since_ms: int | None  # it has been so for at least this long
+    last_seen: LastSeen | None
+
+
+class Snapshot(Struct):
+    """Only the household changes it, and never across a checkpoint."""
+
+    zone: tzinfo
+    nodes: dict[str, NodeView] = {}
+    rooms: list[Room] = []  # the configured ones first; the simulator is in none
+    room_views: dict[Room, RoomView] = {}
+    unreached: list[str] = []  # links that may yet bring nodes of which nothing is known
+
+    def room(self, room: Room, granted: NodeFilter) -> RoomStatus:
+        node_ids = granted.among(room.nodes)
+        nodes = [self.nodes[node_id] for node_id in node_ids]
+        holding = [node for node in nodes if node.present]
+        view = self.room_views[room]
+        if partial := len(node_ids) < len(room.nodes):
+            first = min(holding, key=lambda node: node.since_ms or 0, default=None)
+            view = RoomView(Occupancy.OCCUPIED, first.since_ms) if first else RoomView()
+        counts = [node.n_persons for node in holding if node.n_persons is not None]
+        return RoomStatus(
+            room=room.name,
+            state=view.state,
+            partial=partial,
+            since_ms=view.since_ms,
+            since=None if view.since_ms is None else local_time(view.since_ms, self.zone),
+            since_exact=view.since_exact,
+            n_persons=0 if view.state is Occupancy.EMPTY else max(counts, default=None),
+            node_ids=node_ids,
+            silent_node_ids=[node.node_id for node in nodes if not node.live],
+            faults={node.node_id: node.fault for node in nodes if node.fault},
+        )
+
+    def home(self, granted: NodeFilter) -> HomeView:
+        """Empty only if every room is, and no other node can be waiting to be heard of."""
+        nodes = [node for node in self.nodes.values() if not node.simulator]
+        seen = nodes if granted.is_all else [node for node in nodes if node.node_id in granted]
+        partial = len(seen) < len(nodes)
+        last = max(seen, key=lambda node: node.last_sensed_ms or 0, default=None)
+        last_seen = None
+        if last and last.last_sensed_ms:
+            last_seen = LastSeen(last.room.name, last.last_sensed_ms)
+        if stays := [node.since_ms or 0 for node in seen if node.present]:
+            return HomeView(Occupancy.OCCUPIED, partial, min(stays), last_seen)
+        if partial or self.unreached or not seen or any(node.present is None for node in seen):
+            return HomeView(Occupancy.UNKNOWN, partial, None, last_seen)
+        return HomeView(Occupancy.EMPTY, False, max(node.since_ms or 0 for node in seen), last_seen)
+
+    def blinded(self) -> "Snapshot":
+        """The same nodes and rooms, with nothing known of the present."""
+        unknown = {"live": False, "present": None, "primitives": STALE, "own_primitives": STALE}
+        nodes = {key: structs.replace(view, **unknown) for key, view in self.nodes.items()}
+        return structs.replace(self, nodes=nodes, room_views=dict.fromkeys(self.rooms, RoomView()))
+
+
+def held_presence(reading: Presence, view: NodeView | None, now: float) -> bool | None:
+    """The held value as of a cached reading, which may be one step ahead of the view, or stale."""
+    if reading.present or view is None:
+        return reading.present or None
+    return view.present if reading.is_fresh(now) else view.when_last_fresh
