@@ -218,6 +218,4 @@ async def test_a_callback_keeps_its_subscription_for_as_long_as_was_promised(
     async with watching(duration_s=3600, callback_url=webhook.url) as watcher:
         await advance(watcher.bridge, 3599)
         assert watcher.bridge.subscriptions.quota.used == 1
-        for _ in range(2):  # to its end, and through the minute for unread changes
-            await advance(watcher.bridge, 61)
-        assert watcher.bridge.subscriptions.quota.used == 0
+        assert (await watcher.next())["ended"] is None

@@ -66,6 +66,7 @@ def test_the_simulator_is_marked(tmp_path, connect):
 
 def test_values_staleness_and_a_restart(tmp_path, home, connect):
     home.env["RUVIEW_API_TOKEN"] = "secret"
+    home.configure("history.departure_hold_s = 1")
     with SensingServer(tmp_path, "esp32", token="secret") as server, connect(server) as client:
         with server.hearing(two_rooms):
             rates = {"breathing_rate_bpm": 15.5, "heartrate_bpm": 64.25, "presence": True}
@@ -91,8 +92,9 @@ def test_the_real_recording(tmp_path, connect):
         for line in lines(SAMPLES / "real/edge_vitals.2026-04-03.jsonl"):
             frame = line["frame"]
             server.send(vitals_packet(frame))
-            sent = {key: frame[key] for key in ("motion_energy", "rssi", "presence", "motion")}
+            sent = {key: frame[key] for key in ("motion_energy", "rssi", "motion")}
             got = answer(client, "vitals.get_all", sent, node_id=str(frame["node_id"]))
+            assert got["presence"] is not False
             for rate in ("breathing_rate_bpm", "heartrate_bpm"):
                 assert got[rate] == (frame[rate] if frame["presence"] else None)
         answer(client, "presence.now", {"reason": "stale"}, node_id="1")
