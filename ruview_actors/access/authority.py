@@ -53,7 +53,7 @@ class Authority:
         now = time.time()
         if not rules.grants(who.agent, needs, node_id, now):
             return _not_granted(rules, who.agent, needs, node_id, now)
-        if rules.paused and needs and Scope.AUDIT not in needs:
+        if rules.paused and needs and Scope.AUDIT not in needs and Scope.PAUSE not in needs:
             return _PAUSED
         if self.audit.failure is not None and not BIOMETRIC_SCOPES.isdisjoint(needs):
             message = (

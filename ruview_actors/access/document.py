@@ -14,7 +14,7 @@ from ruview_actors.model.structuring import OMITTED, Invalid, structure, written
 from ruview_actors.model.text import quoted
 from ruview_actors.settings.config import check_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_FILE_BYTES = 4 << 20
 DEFAULT_SUBSCRIPTION_S = 3600.0
 EVERYONE = "everyone"
@@ -133,7 +133,10 @@ def parse(content: bytes) -> Document:
         data = json.loads(text, object_pairs_hook=_without_repeats)
         if isinstance(data, dict):
             check_version(data, FORMAT_VERSION)
-        return structure(data, Document)
+            if all(version in OMITTED for version in written(data, "version")):
+                data = {k: v for k, v in data.items() if k.strip().lower() != "version"}
+                data["version"] = 1
+        return _upgraded(structure(data, Document))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise BrokenPolicy(line, "the file is not UTF-8 text; save it as UTF-8") from None
@@ -149,6 +152,24 @@ def parse(content: bytes) -> Document:
         raise BrokenPolicy(_line_of(text, error.path), str(error)) from None
     except ValueError as error:
         raise BrokenPolicy(1, str(error)) from None
+
+
+def _upgraded(document: Document) -> Document:
+    """In format 1, `events` also allowed what `acknowledge` now does."""
+    if document.version > 1:
+        return document
+
+    def split(scopes: tuple[Scope, ...]) -> tuple[Scope, ...]:
+        return (*scopes, Scope.ACKNOWLEDGE) if Scope.EVENTS in scopes else scopes
+
+    def grants(old: tuple[Grant, ...]) -> tuple[Grant, ...]:
+        return tuple(attrs.evolve(grant, scopes=split(grant.scopes)) for grant in old)
+
+    agents = {
+        name: attrs.evolve(agent, grants=grants(agent.grants), revoked=split(agent.revoked))
+        for name, agent in document.agents.items()
+    }
+    return attrs.evolve(document, version=2, everyone=grants(document.everyone), agents=agents)
 
 
 class _Repeated(Exception):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import attrs
 
 from ruview_actors.access.document import EVERYONE, Agent, Document, Grant, Token
-from ruview_actors.access.scopes import Scope, abbreviate, expand
+from ruview_actors.access.scopes import EVERY_SCOPE, Scope, abbreviate, expand
 from ruview_actors.model.times import iso_utc, now_ms
 
 
@@ -26,7 +26,7 @@ def grant(document: Document, agent: str, new: Grant) -> Document:
 
 def revoke(document: Document, agent: str, scopes: tuple[Scope, ...]) -> Document:
     """Take `scopes` away however they were held. No scopes means every one."""
-    scopes = scopes or (Scope.ALL, Scope.AUDIT)
+    scopes = scopes or EVERY_SCOPE
     if agent == EVERYONE:
         return attrs.evolve(document, everyone=_without(document.everyone, scopes))
     entry = document.agents.get(agent, Agent())
@@ -62,7 +62,9 @@ def _with_agent(document: Document, name: str, agent: Agent) -> Document:
 def _without(grants: Iterable[Grant], scopes: tuple[Scope, ...]) -> tuple[Grant, ...]:
     removed = expand(scopes)
     narrowed = (
-        attrs.evolve(old, scopes=abbreviate(s for s in expand(old.scopes) if s not in removed))
+        old
+        if set(removed).isdisjoint(expand(old.scopes))
+        else attrs.evolve(old, scopes=abbreviate(s for s in expand(old.scopes) if s not in removed))
         for old in grants
     )
     return tuple(kept for kept in narrowed if kept.scopes)

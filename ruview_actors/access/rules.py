@@ -17,6 +17,7 @@ from ruview_actors.settings.layout import Layout
 LOCAL = b"local"  # stdio and scripts: whoever started the process
 ANONYMOUS = b"anonymous"  # a loopback caller, while no token is required
 _LOOKUP_BYTES = 8
+_ABOUT_NO_NODE = {Scope.FLEET, Scope.SUBSCRIBE, Scope.PAUSE}
 
 
 class Identity(Struct, frozen=True, gc=False):
@@ -106,7 +107,7 @@ class Rules:
     def visible(self, agent: str, now: float) -> NodeFilter:
         """The nodes of whose existence the agent may learn."""
         nodes = NO_NODES
-        for scope in self.agents.get(agent, self.everyone).keys() - {Scope.FLEET, Scope.SUBSCRIBE}:
+        for scope in self.agents.get(agent, self.everyone).keys() - _ABOUT_NO_NODE:
             nodes |= self.granted(agent, (scope,), now)
         return nodes
 

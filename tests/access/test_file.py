@@ -44,7 +44,7 @@ def test_a_file_as_people_save_it_means_the_same(saved):
         ("2030-01-31T18:00Z", "01/02/2030", 6, "ISO time"),
         ("2030-01-31T18:00Z", "2030-01-31T18:00", 6, "offset"),
         ('"version": 1,', '"version": 1,\n"version": 1,', 3, "given twice"),
-        ('"version": 1', '"version": 2', 1, "newer than this release"),
+        ('"version": 1', '"version": 99', 1, "newer than this release"),
         ('"version": 1', '"paused": "perhaps"', 2, "true or false"),
     ],
 )
