@@ -10,7 +10,16 @@ from typing import Any
 
 import attrs
 
-_IDENTITY = {"name": "bench", "version": "1"}
+# Requests have the size and shape of Claude Code's, in which two keys of `_meta` never repeat.
+_IDENTITY = {
+    "name": "bench-client",
+    "title": "Bench Client",
+    "version": "1.0.100",
+    "description": "A client that measures servers",
+    "websiteUrl": "https://example.com/bench-client",
+}
+_CAPABILITIES = {"roots": {"listChanged": True}, "elicitation": {"form": {}, "url": {}}}
+_UNIQUE = 999_999_999_999  # stands for the request's id
 _ids = count(1_000_000_000)  # far above the generator's
 
 
@@ -49,19 +58,26 @@ class Call:
     expect: Sequence[str] = ()  # texts that the result must hold
     change: Change | None = None  # sent first; the call repeats until its answer shows it
 
-    def message(self, era: Era) -> dict[str, Any]:
+    def message(self, era: Era, unique: int = _UNIQUE) -> dict[str, Any]:
         """Without `jsonrpc` and `id`."""
-        params = dict(self.params)
+        meta: dict[str, object] = {}
         if era is Era.STATELESS:
-            params["_meta"] = {
+            meta = {
                 "io.modelcontextprotocol/protocolVersion": era,
-                "io.modelcontextprotocol/clientCapabilities": {},
+                "io.modelcontextprotocol/clientInfo": _IDENTITY,
+                "io.modelcontextprotocol/clientCapabilities": _CAPABILITIES,
             }
-        return {"method": self.method, "params": params}
+        if not self.method.startswith("notifications/"):
+            meta |= {"claudecode/toolUseId": f"toolu_01{unique}", "progressToken": unique}
+        return {
+            "method": self.method,
+            "params": {**self.params, **({"_meta": meta} if meta else {})},
+        }
 
     def encoded(self, era: Era) -> bytes:
-        identifier = {} if self.method.startswith("notifications/") else {"id": next(_ids)}
-        return compact({"jsonrpc": "2.0", **identifier, **self.message(era)}).encode()
+        unique = next(_ids)
+        identifier = {} if self.method.startswith("notifications/") else {"id": unique}
+        return compact({"jsonrpc": "2.0", **identifier, **self.message(era, unique)}).encode()
 
     def headers(self, era: Era) -> dict[str, str]:
         if era is Era.SESSIONS:
@@ -72,7 +88,7 @@ class Call:
     def plan(self, era: Era) -> dict[str, Any]:
         return {
             "headers": _lines(self.headers(era)),
-            "tail": "," + compact(self.message(era))[1:],
+            "tail": f",{compact(self.message(era))[1:]}".split(str(_UNIQUE)),
             "expect": self.expect,
             "change": self.change and attrs.asdict(self.change),
         }
@@ -90,6 +106,13 @@ def tool(name: str, expect: Sequence[str] = (), /, **arguments: object) -> Call:
     """`name` as in `presence.now`."""
     listed = "ruview_" + name.replace(".", "_")
     return Call("tools/call", {"name": listed, "arguments": arguments}, expect)
+
+
+def varied(call: Call) -> list[Call]:
+    """A read as models ask for it: with no `max_age_ms`, and with several of different lengths."""
+    arguments = call.params["arguments"]
+    extras = ({}, {"max_age_ms": 5000}, {"max_age_ms": 60_000}, {"max_age_ms": 120_000.5})
+    return [attrs.evolve(call, params={**call.params, "arguments": arguments | e}) for e in extras]
 
 
 INITIALIZE = Call(
@@ -118,7 +141,10 @@ class Client:
             "Host": f"127.0.0.1:{self.port}",
             "Authorization": f"Bearer {self.token}",
             "Accept": "application/json, text/event-stream",
+            "Accept-Encoding": "identity",
+            "Connection": "keep-alive",
             "Content-Type": "application/json",
+            "User-Agent": "bench-client/1.0.100 (cli)",
             "MCP-Protocol-Version": self.era,
             **({"Mcp-Session-Id": self.session} if self.session else {}),
         }

@@ -8,7 +8,7 @@ import attrs
 
 from bench import product
 from bench.builds import CARGO, SOURCES, built
-from bench.clients import Call, Client, Era, compact, fields, in_text, open_clients, tool
+from bench.clients import Call, Client, Era, compact, fields, in_text, open_clients, tool, varied
 from bench.harness import Bench
 from bench.processes import Command, Process, free_port, running
 from bench.upstream import Fleet, Upstream
@@ -21,6 +21,9 @@ _ANSWER = {
     "age_ms": 12,
     "simulated": False,
     "present": True,
+    "sensed_now": True,
+    "last_sensed_ms": 1_800_000_000_000,
+    "room": "1",
     "n_persons": 1,
     "confidence": 0.62,
 }
@@ -53,13 +56,16 @@ class Peer:
         port = free_port()
         with running(self.command(bench, str(port), era)) as process:
             process.wait_for_port(port)
-            yield Entrant(process, lambda n: open_clients(port, era, ["unused"], n), [self.call])
+            yield Entrant(
+                process, lambda n: open_clients(port, era, ["unused"], n), varied(self.call)
+            )
 
 
 @contextmanager
 def _enter_ours(bench: Bench, era: Era, fleet: Fleet) -> Iterator[Entrant]:
     with bench.serving(fleet) as server:
-        yield Entrant(server.process, lambda n: server.clients(n, era), fleet.presence_calls())
+        calls = [each for call in fleet.presence_calls() for each in varied(call)]
+        yield Entrant(server.process, lambda n: server.clients(n, era), calls)
 
 
 @attrs.frozen
@@ -77,6 +83,10 @@ def _go(bench: Bench, port: str, era: Era) -> Command:
 
 def _rust(bench: Bench, port: str, era: Era) -> Command:
     return Command([built("peers/rust", *CARGO) / "target/release/peer", port, era], _ENVIRONMENT)
+
+
+def _turbo(bench: Bench, port: str, era: Era) -> Command:
+    return Command([built("peers/turbomcp", *CARGO) / "target/release/peer", port], _ENVIRONMENT)
 
 
 def _typescript(script: str) -> Callable[[Bench, str, Era], Command]:
@@ -106,6 +116,7 @@ _JIT_S = 8.0  # on one core, V8 keeps getting faster for about this long
 OURS = Ours()
 GO = Peer("Go SDK", _go)
 RUST = Peer("Rust SDK", _rust)
+TURBO = Peer("TurboMCP", _turbo)
 TYPESCRIPT_1 = Peer("TypeScript SDK 1", _typescript("sdk1.js"), (Era.SESSIONS,), _JIT_S)
 TYPESCRIPT_2 = Peer("TypeScript SDK 2", _typescript("sdk2.js"), warmup_s=_JIT_S)
 PYTHON = Peer("Python SDK", _python("python_sdk.py"))

@@ -38,8 +38,8 @@ struct Group {
 #[derive(Deserialize)]
 struct Request {
     headers: String,
-    /// The JSON-RPC message after its id.
-    tail: String,
+    /// The JSON-RPC message after its id, cut wherever the id is to stand again.
+    tail: Vec<String>,
     expect: Vec<String>,
     change: Option<Change>,
 }
@@ -122,9 +122,13 @@ impl<'a> Client<'a> {
     fn queue(&mut self, request: &'a Request, since: Instant) -> Outcome<()> {
         let (id, head, Request { headers, tail, .. }) = (new_id(), self.head, request);
         const OPENING: &str = r#"{"jsonrpc":"2.0","id":"#;
-        let length = OPENING.len() + id.ilog10() as usize + 1 + tail.len();
+        let digits = id.ilog10() as usize + 1;
+        let length = OPENING.len() + tail.iter().map(|part| digits + part.len()).sum::<usize>();
         let output = &mut self.connection.output;
-        write!(output, "{head}{headers}Content-Length: {length}\r\n\r\n{OPENING}{id}{tail}")?;
+        write!(output, "{head}{headers}Content-Length: {length}\r\n\r\n{OPENING}")?;
+        for part in tail {
+            write!(output, "{id}{part}")?;
+        }
         self.in_flight.push_back(Call { id, request, since });
         Ok(())
     }
@@ -158,7 +162,7 @@ impl<'a> Client<'a> {
                 let Request { tail, expect, .. } = call.request;
                 let (shows, body) = (change.map(|change| &change.shows), excerpt(body));
                 let wanted: Vec<_> = expect.iter().chain(shows).collect();
-                return Err(format!("wanted {wanted:?} for {tail} but got {status} {body}").into());
+                return Err(format!("wanted {wanted:?} for {tail:?} but got {status} {body}").into());
             }
             body.clear();
             if !is_behind {
