@@ -1,6 +1,6 @@
 """Reads request heads and chunked bodies with httptools, within limits."""
 
-from functools import lru_cache
+import re
 from threading import Event
 from types import SimpleNamespace
 from typing import Any
@@ -13,14 +13,15 @@ from ruview_actors.server.protocol.jsonrpc import MAX_MESSAGE_BYTES
 MAX_HEAD_BYTES = 16_384
 MAX_HEADERS = 100
 END_OF_HEAD = b"\r\n\r\n"
-_REMEMBERED_HEADS = 1024
-_REMEMBERED_HEAD_BYTES = 1024
+_RECENT_HEADS = 6
+_RECENT_HEAD_BYTES = 1024
+_LENGTH = re.compile(rb"\r\ncontent-length:[ \t]*([0-9]+)\r\n", re.IGNORECASE)
 # A second copy could make a proxy and us judge different requests.
 _SINGLE_HEADERS = ("host", "origin", "authorization", "transfer-encoding", "mcp-")
 
 
 class Head:
-    """A request line and its headers. Requests with the same bytes share one."""
+    """A request line and its headers, shared by a connection's requests that are alike."""
 
     __slots__ = (
         "chunked",
@@ -94,11 +95,7 @@ def check_start_of_head(data: bytes) -> None:
 
 
 def parse_head(data: bytes) -> Head:
-    """Raises BadRequest. A client sends the same head again and again, so short ones are kept."""
-    return _remembered(data) if len(data) <= _REMEMBERED_HEAD_BYTES else _parse_head(data)
-
-
-def _parse_head(data: bytes) -> Head:
+    """Raises BadRequest."""
     reader = _HeadReader()
     if len(data) > MAX_HEAD_BYTES:
         raise head_too_large()
@@ -125,7 +122,43 @@ def _parse_head(data: bytes) -> Head:
     return head
 
 
-_remembered = lru_cache(_REMEMBERED_HEADS)(_parse_head)
+class RecentHeads:
+    """One connection's last few heads, which a client sends again with only another length.
+
+    They hold its token, and so go when it closes.
+    """
+
+    __slots__ = ("_known",)
+
+    def __init__(self) -> None:
+        # Each with its bytes before and after the length's digits, or with all of them before.
+        self._known: list[tuple[bytes, bytes, Head]] = []
+
+    def find(self, data: bytes) -> tuple[Head, int] | None:
+        """The known head that `data` starts with, and where it ends."""
+        for before, after, head in self._known:
+            if data.startswith(before):
+                start = len(before)
+                if not after:
+                    return head, start
+                end = data.find(b"\r", start, start + 7)  # six digits are under the limit
+                if (
+                    end > 0
+                    and data.startswith(after, end)
+                    and (digits := data[start:end]).isdigit()
+                ):
+                    head.length = int(digits)
+                    return head, end + len(after)
+        return None
+
+    def parse(self, data: bytes) -> Head:
+        """Raises BadRequest."""
+        head = parse_head(data)
+        if len(data) <= _RECENT_HEAD_BYTES:
+            length = _LENGTH.search(data)
+            parts = (data[: length.start(1)], data[length.end(1) :]) if length else (data, b"")
+            self._known = [(*parts, head), *self._known[: _RECENT_HEADS - 1]]
+        return head
 
 
 def head_too_large() -> BadRequest:

@@ -1,7 +1,12 @@
 """Cuts one connection's input into requests. No I/O."""
 
 from ruview_actors.server.http import framing
-from ruview_actors.server.http.framing import END_OF_HEAD, ChunkedBody, Head, parse_head
+from ruview_actors.server.http.framing import (
+    END_OF_HEAD,
+    ChunkedBody,
+    Head,
+    RecentHeads,
+)
 from ruview_actors.server.http.responses import BadRequest
 
 SPARE_BYTES = 32 << 20
@@ -16,13 +21,14 @@ class Allowance:
 
 
 class RequestReader:
-    __slots__ = ("_allowance", "_body", "_checked", "_reserved", "head", "unread")
+    __slots__ = ("_allowance", "_body", "_checked", "_recent", "_reserved", "head", "unread")
 
     def __init__(self, allowance: Allowance) -> None:
         self._allowance = allowance
         self.unread = b""
         self.head: Head | None = None  # of the request whose body is awaited
         self._body: bytearray | ChunkedBody | None = None
+        self._recent = RecentHeads()
         self._reserved = 0
         self._checked = False  # the start of an unfinished head
 
@@ -35,11 +41,13 @@ class RequestReader:
         data = self.unread + data
         if self.head:
             return self._continue_body(self.head, data)
-        data = data.lstrip(b"\r\n")
-        if (start := data.find(END_OF_HEAD) + 4) < 4:
-            self._await_head(data)
-            return None
-        head, self._checked = parse_head(data[:start]), False
+        if (found := self._recent.find(data)) is None:
+            data = data.lstrip(b"\r\n")
+            if (start := data.find(END_OF_HEAD) + 4) < 4:
+                self._await_head(data)
+                return None
+            found = self._recent.parse(data[:start]), start
+        (head, start), self._checked = found, False
         end = start + head.length
         if end > len(data) or head.chunked:
             self.head, self._body = head, ChunkedBody() if head.chunked else bytearray()

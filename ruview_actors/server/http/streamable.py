@@ -16,13 +16,22 @@ from ruview_actors.server.http.site import Route, Routes
 from ruview_actors.server.protocol import jsonrpc, versions
 from ruview_actors.server.protocol.core import Core
 from ruview_actors.server.protocol.exchange import Deferred, Peer
-from ruview_actors.server.protocol.jsonrpc import RequestId, RpcError, malformed, text_param
-from ruview_actors.server.protocol.requests import Request
+from ruview_actors.server.protocol.jsonrpc import (
+    Params,
+    Request,
+    RpcError,
+    malformed,
+    text_param,
+)
 from ruview_actors.sessions.outlet import Level, Outlet, log_message
 from ruview_actors.sessions.session import Session
 
 HEADER_MISMATCH = -32020
 SESSION_NOT_FOUND = -32001
+
+# The parameter that the Mcp-Name header must repeat.
+_NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+_NAMED_BY |= dict.fromkeys(("tasks/get", "tasks/cancel", "tasks/update"), "taskId")
 
 
 def streamable_routes(core: Core) -> Routes:
@@ -56,18 +65,18 @@ class _Caller:
                 answer = self._core.answer_batch(decoded, peer)
             else:
                 message = decoded
-                request = self._core.requests.of(message)
-                if modern or (modern := request.is_modern):
+                params = message.params
+                if modern or (modern := versions.says_modern(params)):
                     if message.id is not UNSET:
-                        self._check_modern(request)
+                        self._check_modern(message.method, params)
                     elif self._says_modern:
                         versions.require_modern(self._version_name)
                     peer = self._modern_peer
-                elif request.method == "initialize" and message.id is not UNSET:
-                    return self._initialize(message.id, request)
+                elif message.method == "initialize" and message.id is not UNSET:
+                    return self._initialize(message)
                 else:
                     peer = self._legacy_peer()
-                answer = self._core.answer(message.id, request, peer)
+                answer = self._core.answer(message, peer)
         except RpcError as error:
             request_id = message.id if message else error.request_id
             encoded = error.encode(UNSET if modern and request_id is None else request_id)
@@ -86,17 +95,17 @@ class _Caller:
         self._sessions.close(session)
         return json_ok(b"{}")
 
-    def _check_modern(self, request: Request) -> None:
+    def _check_modern(self, method: str, params: Params) -> None:
         """In the official SDK's order."""
-        if request.version_name is None:
+        if (name := versions.modern_name(params)) is None:
             raise versions.incomplete_meta()
-        if request.version_name != self._version_name:
+        if name != self._version_name:
             raise _mismatch("MCP-Protocol-Version")
-        if request.method != self._method:
+        if method != self._method:
             raise _mismatch("Mcp-Method")
-        if request.subject is not None and request.subject != self._name:
+        if method in _NAMED_BY and getattr(params, _NAMED_BY[method]) not in (self._name, None):
             raise _mismatch("Mcp-Name")
-        versions.require_modern(request.version_name)
+        versions.require_modern(name)
 
     def _legacy_peer(self) -> Peer:
         if (peer := self._session_peer) and peer.session and not peer.session.closed:
@@ -113,14 +122,14 @@ class _Caller:
         message = "The session is unknown or has expired. Send initialize to start another."
         raise RpcError(SESSION_NOT_FOUND, message, http_status=404)
 
-    def _initialize(self, request_id: RequestId, request: Request) -> bytes:
+    def _initialize(self, request: Request) -> bytes:
         version = versions.negotiate(text_param(request.params, "protocolVersion"))
         try:
             session = self._sessions.open(self._who)
         except Refusal as refusal:
             raise RpcError.of(refusal, http_status=429) from None
         session.version, session.outlet = version.name, Outlet()
-        answer = self._core.answer(request_id, request, Peer(self._who, session, version))
+        answer = self._core.answer(request, Peer(self._who, session, version))
         assert isinstance(answer, bytes)
         return with_headers(json_ok(answer), f"Mcp-Session-Id: {session.key}\r\n".encode())
 

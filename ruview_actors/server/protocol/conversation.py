@@ -11,8 +11,7 @@ from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.server.protocol import jsonrpc, versions
 from ruview_actors.server.protocol.core import Core
 from ruview_actors.server.protocol.exchange import Deferred, Notify, Peer
-from ruview_actors.server.protocol.jsonrpc import RequestId, RpcError, text_param
-from ruview_actors.server.protocol.requests import Request
+from ruview_actors.server.protocol.jsonrpc import Request, RequestId, RpcError, text_param
 from ruview_actors.sessions.outlet import Outlet, Stream
 from ruview_actors.sessions.session import Session
 
@@ -59,9 +58,7 @@ class Conversation:
                 answer = self._core.answer_batch(decoded, self._peer(None))
             else:
                 message = decoded
-                request = self._core.requests.of(message)
-                peer = self._peer(request, is_notification=message.id is UNSET)
-                answer = self._core.answer(message.id, request, peer)
+                answer = self._core.answer(message, self._peer(message))
         except RpcError as error:
             if message is None or message.id is not UNSET:
                 self._respond(error.encode(message.id if message else error.request_id))
@@ -72,18 +69,22 @@ class Conversation:
         elif answer:
             self._respond(answer)
 
-    def _peer(self, request: Request | None, *, is_notification: bool = False) -> Peer:
+    def _peer(self, request: Request | None) -> Peer:
         try:
             session = self.session()
         except Refusal as refusal:
             raise RpcError.of(refusal) from None
-        if is_notification:
+        if request and request.id is UNSET:
             return Peer(self._who, session, self._legacy_version)
         if self.in_flight >= MAX_IN_FLIGHT:
             problem = f"Over the limit of {MAX_IN_FLIGHT} unanswered requests"
             raise RpcError.of(Refusal(Code.LIMIT_EXCEEDED, problem))
-        if request and (request.is_modern or request.method == "server/discover"):
-            return Peer(self._who, session, versions.require_modern(request.version_name))
+        if request and (
+            versions.says_modern(request.params) or request.method == "server/discover"
+        ):
+            return Peer(
+                self._who, session, versions.require_modern(versions.modern_name(request.params))
+            )
         if request and request.method == "initialize":
             requested = text_param(request.params, "protocolVersion")
             self._legacy_version = versions.negotiate(requested)

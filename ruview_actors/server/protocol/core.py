@@ -6,7 +6,7 @@ from functools import partial
 
 import msgspec
 import trio
-from msgspec import UNSET, Raw, UnsetType
+from msgspec import UNSET, Raw
 
 from ruview_actors.bridge import Bridge
 from ruview_actors.model.errors import Refusal
@@ -21,10 +21,9 @@ from ruview_actors.server.protocol.exchange import (
     Peer,
     Work,
 )
-from ruview_actors.server.protocol.jsonrpc import Params, RequestId, RpcError
+from ruview_actors.server.protocol.jsonrpc import Params, Request, RequestId, RpcError
 from ruview_actors.server.protocol.listings import Listings
 from ruview_actors.server.protocol.prompts import Prompts
-from ruview_actors.server.protocol.requests import Request, Requests
 from ruview_actors.server.protocol.resources import Resources
 from ruview_actors.server.protocol.tasks import Tasks
 from ruview_actors.server.protocol.tool_calls import ToolCalls
@@ -41,7 +40,6 @@ _COMPLETE = b',"result":{"resultType":"complete","_meta":' + _encode(SERVER_META
 class Core:
     def __init__(self, bridge: Bridge) -> None:
         gate, catalogue = bridge.gate, bridge.catalogue
-        self.requests = Requests()
         self.sessions = bridge.sessions
         self._clock = trio.lowlevel.current_clock().current_time
         listings = Listings(catalogue)
@@ -71,11 +69,9 @@ class Core:
             "tasks/update": tasks.update,
         }
 
-    def answer(
-        self, request_id: RequestId | UnsetType, request: Request, peer: Peer
-    ) -> bytes | Deferred | None:
+    def answer(self, request: Request, peer: Peer) -> bytes | Deferred | None:
         """None if the message wants no answer. Raises RpcError."""
-        name = request.method
+        request_id, name = request.id, request.method
         if peer.session:
             peer.session.touch(self._clock())
         else:
@@ -132,7 +128,7 @@ class Core:
             message = decoded
             if message.method == "initialize":
                 raise RpcError(jsonrpc.INVALID_REQUEST, "initialize cannot be part of a batch")
-            return self.answer(message.id, self.requests.of(message), peer)
+            return self.answer(message, peer)
         except RpcError as error:
             return error.encode(message.id if message else error.request_id)
 
@@ -169,7 +165,7 @@ def _batch(responses: list[bytes]) -> bytes | None:
 
 
 def _cancel_request(params: Params, peer: Peer) -> None:
-    request_id = params.get("requestId")
+    request_id = params.requestId
     if peer.session and type(request_id) in (int, str):
         peer.session.cancellers.get(request_id, lambda: None)()
 

@@ -8,8 +8,7 @@ import trio
 from msgspec import Struct
 
 from ruview_actors.access.rules import Identity
-from ruview_actors.server.protocol.jsonrpc import RequestId
-from ruview_actors.server.protocol.requests import Request
+from ruview_actors.server.protocol.jsonrpc import Request, RequestId
 from ruview_actors.server.protocol.versions import Version
 from ruview_actors.sessions.quota import Quota
 from ruview_actors.sessions.session import Session

@@ -32,18 +32,68 @@ _REFUSAL_CODES = {
 _UNAVAILABLE = 1503
 
 RequestId = int | str
-Params = dict[str, Any]  # never changed: requests that repeat them share them
+Table = dict[str, Any]
+_Scalar = str | float | bool | None
+
+VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
 
 
-class Message(Struct, gc=False):
-    """A request; a notification if it has no id; a client's response if it has no method."""
+class Capabilities(Struct, gc=False):
+    extensions: Any = None
+
+
+class RequestMeta(Struct, gc=False):
+    """The keys of `_meta` that we read. The others are skipped without being built."""
+
+    version: Any = msgspec.field(default=UNSET, name=VERSION_KEY)
+    capabilities: Capabilities | list[Raw] | _Scalar = msgspec.field(
+        default=None, name=CAPABILITIES_KEY
+    )
+    progress_token: Any = msgspec.field(default=None, name="progressToken")
+
+
+class Params(Struct, gc=False):
+    """Every method's parameters in one, so that a message is decoded once.
+
+    A method checks the types of those that it uses, so that its error can name them.
+    """
+
+    meta: RequestMeta | list[Raw] | _Scalar = msgspec.field(default=None, name="_meta")
+    name: Any = None
+    arguments: Any = None
+    uri: Any = None
+    cursor: Any = None
+    ref: Any = None
+    argument: Any = None
+    level: Any = None
+    notifications: Any = None
+    protocolVersion: Any = None
+    requestId: Any = None
+    taskId: Any = None
+
+    def get(self, name: str) -> Any:
+        return getattr(self, name)
+
+
+class Request(Struct, gc=False):
+    """A notification if it has no id. A client's response counts as one with no method."""
 
     jsonrpc: Literal["2.0"]
     id: RequestId | UnsetType = UNSET
-    method: str | UnsetType = UNSET
-    params: Raw = Raw()
+    method: str = ""
+    raw_params: Params | list[Raw] | _Scalar = msgspec.field(default=None, name="params")
     result: Raw = Raw()
     error: Raw = Raw()
+
+    @property
+    def params(self) -> Params:
+        """Raises RpcError."""
+        if type(params := self.raw_params) is Params:
+            return params
+        if params is None:
+            return Params()
+        raise malformed(INVALID_REQUEST, "params must be an object")
 
 
 class RpcError(Exception):
@@ -86,13 +136,13 @@ def malformed(code: int, message: str) -> RpcError:
     return RpcError(code, message, http_status=400)
 
 
-def text_param(params: Params, name: str) -> str:
+def text_param(params: Params | Table, name: str) -> str:
     if type(value := params.get(name)) is not str:
         raise RpcError(INVALID_PARAMS, f"params.{name} must be a string")
     return value
 
 
-def table_param(params: Params, name: str) -> Params:
+def table_param(params: Params | Table, name: str) -> Table:
     """Absent or null counts as empty."""
     if (value := params.get(name)) is None:
         return {}
@@ -101,27 +151,31 @@ def table_param(params: Params, name: str) -> Params:
     return value
 
 
-_decode: Any = msgspec.json.Decoder(Message | list[Raw]).decode
+_decode: Any = msgspec.json.Decoder(Request | list[Raw]).decode
 
 
-def decode(body: bytes) -> Message | list[Raw]:
+def decode(body: bytes) -> Request | list[Raw]:
     """One message, or the members of a batch. Raises RpcError."""
     # Counting is far quicker than decoding, and can only overestimate.
     if len(body) > MAX_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MAX_VALUES:
         message = f"The message is over the limit of {MAX_VALUES} commas and opening brackets"
         raise malformed(INVALID_REQUEST, message)
     try:
-        decoded: Message | list[Raw] = _decode(body)
+        decoded: Request | list[Raw] = _decode(body)
     except msgspec.ValidationError as error:
         raise _invalid(body, str(error)[:200]) from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise _not_json(error) from None
     except RecursionError:
         raise _too_deep() from None
+    if not body.isascii():
+        _check_text(body)
+    if len(body) - len(body.translate(None, b"{[")) >= MAX_DEPTH:
+        _check_depth(body)
     if isinstance(decoded, list):
         if not 0 < len(decoded) <= MAX_BATCH:
             raise malformed(INVALID_REQUEST, f"A batch holds from 1 to {MAX_BATCH} messages")
-    elif decoded.method is UNSET:
+    elif not decoded.method:
         if not (decoded.result or decoded.error):
             raise _invalid(body, "it has no method")
         decoded.id = UNSET  # we send no requests, so a response needs no more than a 202
@@ -130,23 +184,24 @@ def decode(body: bytes) -> Message | list[Raw]:
     return decoded
 
 
-def decode_params(raw: bytes) -> Params:
+def _check_text(body: bytes) -> None:
+    """The decoder does not look into what it skips."""
     try:
-        params = msgspec.json.decode(raw or b"null", type=Params | None) or {}
-    except msgspec.ValidationError as error:
-        raise malformed(INVALID_REQUEST, f"params must be an object: {error}") from None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        body.decode()
+    except UnicodeDecodeError as error:
         raise _not_json(error) from None
-    except RecursionError:
-        raise _too_deep() from None
-    if raw.count(b"{") + raw.count(b"[") >= MAX_DEPTH:
-        level: list[Any] = [params]
-        for _ in range(MAX_DEPTH - 1):
-            members = (value.values() if isinstance(value, dict) else value for value in level)
-            level = [item for items in members for item in items if isinstance(item, list | dict)]
-        if level:
-            raise _too_deep()
-    return params
+
+
+def _check_depth(body: bytes) -> None:
+    try:
+        level = [msgspec.json.decode(body)]
+    except msgspec.DecodeError as error:
+        raise _not_json(error) from None
+    for _ in range(MAX_DEPTH):
+        members = (value.values() if isinstance(value, dict) else value for value in level)
+        level = [item for items in members for item in items if isinstance(item, list | dict)]
+    if level:
+        raise _identified(_too_deep(), body)
 
 
 def _not_json(error: Exception) -> RpcError:
@@ -163,6 +218,11 @@ class _Identified(Struct):
 
 def _invalid(body: bytes, problem: str) -> RpcError:
     error = malformed(INVALID_REQUEST, f"The message is not a JSON-RPC 2.0 request: {problem}")
+    return _identified(error, body)
+
+
+def _identified(error: RpcError, body: bytes) -> RpcError:
+    """`error` with the request's id if it has one, or else a graver error."""
     try:
         msgspec.json.decode(body, type=Raw)  # a typed decoder stops at the first misfit
         error.request_id = msgspec.json.decode(body, type=_Identified).id

@@ -7,8 +7,7 @@ from typing import Any
 import msgspec
 
 from ruview_actors.server.protocol.exchange import Method, Peer
-from ruview_actors.server.protocol.jsonrpc import INVALID_PARAMS, RpcError
-from ruview_actors.server.protocol.requests import Request
+from ruview_actors.server.protocol.jsonrpc import INVALID_PARAMS, Request, RpcError
 from ruview_actors.server.protocol.schemas import input_schema, output_schema
 from ruview_actors.server.protocol.tasks import TASKS_EXTENSION
 from ruview_actors.server.protocol.versions import MODERN, SERVER_INFO, Version

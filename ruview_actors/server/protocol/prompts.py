@@ -4,8 +4,7 @@ import msgspec
 
 from ruview_actors.server.protocol.content import as_text
 from ruview_actors.server.protocol.exchange import Peer
-from ruview_actors.server.protocol.jsonrpc import named, table_param, text_param
-from ruview_actors.server.protocol.requests import Request
+from ruview_actors.server.protocol.jsonrpc import Request, named, table_param, text_param
 from ruview_actors.server.protocol.schemas import input_schema
 from ruview_actors.tools.catalogue import Catalogue, spellings
 from ruview_actors.tools.gate.declarations import Operation

@@ -10,8 +10,7 @@ from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.model.text import quoted
 from ruview_actors.server.protocol.content import as_text
 from ruview_actors.server.protocol.exchange import Peer
-from ruview_actors.server.protocol.jsonrpc import INVALID_PARAMS, RpcError, text_param
-from ruview_actors.server.protocol.requests import Request
+from ruview_actors.server.protocol.jsonrpc import INVALID_PARAMS, Request, RpcError, text_param
 from ruview_actors.server.protocol.versions import Version
 from ruview_actors.tools.catalogue import Catalogue
 from ruview_actors.tools.gate.declarations import Resource
@@ -40,7 +39,7 @@ class Resources:
 
     def read(self, request: Request, peer: Peer) -> bytes:
         uri = text_param(request.params, "uri")
-        question = request.question = request.question or self.question(uri, peer.version)
+        question = self.question(uri, peer.version)
         try:
             encoded = self._gate.read(question, peer.who, peer.session)
         except Refusal as refusal:

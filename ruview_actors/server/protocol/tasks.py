@@ -10,9 +10,16 @@ from ruview_actors.model.errors import Refusal
 from ruview_actors.model.times import iso_utc, now_ms
 from ruview_actors.server.protocol.content import tool_error, tool_result
 from ruview_actors.server.protocol.exchange import Exchange, Peer, Work
-from ruview_actors.server.protocol.jsonrpc import INVALID_PARAMS, Params, RpcError, text_param
-from ruview_actors.server.protocol.requests import Request
-from ruview_actors.server.protocol.versions import CAPABILITIES_KEY, SERVER_META
+from ruview_actors.server.protocol.jsonrpc import (
+    INVALID_PARAMS,
+    Capabilities,
+    Params,
+    Request,
+    RequestMeta,
+    RpcError,
+    text_param,
+)
+from ruview_actors.server.protocol.versions import SERVER_META
 from ruview_actors.sessions.quota import Handles, Quota
 from ruview_actors.sessions.registry import Sessions
 from ruview_actors.settings.config import Limits
@@ -26,8 +33,10 @@ POLL_INTERVAL_MS = 1000
 
 
 def declares_tasks(params: Params) -> bool:
-    extensions = params["_meta"][CAPABILITIES_KEY].get("extensions")
-    return type(extensions) is dict and TASKS_EXTENSION in extensions
+    match params.meta:
+        case RequestMeta(capabilities=Capabilities(extensions=dict(extensions))):
+            return TASKS_EXTENSION in extensions
+    return False
 
 
 class _Task:

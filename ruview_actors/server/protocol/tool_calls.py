@@ -8,12 +8,11 @@ import trio
 from ruview_actors.model.errors import Refusal, ungrouped
 from ruview_actors.server.protocol.content import tool_error, tool_result
 from ruview_actors.server.protocol.exchange import Exchange, Peer, Work
-from ruview_actors.server.protocol.jsonrpc import Params, named, table_param
-from ruview_actors.server.protocol.requests import Request
+from ruview_actors.server.protocol.jsonrpc import Request, RequestMeta, named, table_param
 from ruview_actors.server.protocol.tasks import Tasks, declares_tasks
 from ruview_actors.sessions.outlet import notification
 from ruview_actors.tools.catalogue import Catalogue, spellings
-from ruview_actors.tools.gate.gate import Gate, LongPoll, Pending, Question
+from ruview_actors.tools.gate.gate import Gate, LongPoll, Pending
 
 PROGRESS_INTERVAL_S = 5
 SHORTEST_TASK_S = 5  # a caller who asks to wait less wants its answer by then
@@ -26,20 +25,18 @@ class ToolCalls:
         self._tools = {name: tool for tool in catalogue.tools for name in spellings(tool)}
 
     def call(self, request: Request, peer: Peer) -> bytes | Work:
-        question = request.question = request.question or self._question(request.params)
+        params = request.params
+        tool = named("tool", self._tools, params)
+        question = self._gate.question(tool, table_param(params, "arguments"))
         try:
             outcome = self._gate.answer(question, peer.who, peer.session)
         except Refusal as refusal:
             return tool_error(refusal, peer.version)
         if isinstance(outcome, bytes):
             return tool_result(outcome, peer.version)
-        as_task = peer.version.modern and declares_tasks(request.params)
-        token = table_param(request.params, "_meta").get("progressToken")
+        as_task = peer.version.modern and declares_tasks(params)
+        token = params.meta.progress_token if isinstance(params.meta, RequestMeta) else None
         return partial(self._finish, outcome, as_task, token if type(token) in (int, str) else None)
-
-    def _question(self, params: Params) -> Question:
-        tool = named("tool", self._tools, params)
-        return self._gate.question(tool, table_param(params, "arguments"))
 
     async def _finish(
         self, pending: Pending, as_task: bool, progress_token: object, exchange: Exchange

@@ -1,13 +1,21 @@
 """The protocol versions, and how they differ."""
 
 import attrs
+from msgspec import UNSET
 
 from ruview_actors import __version__
 from ruview_actors.model.text import quoted
-from ruview_actors.server.protocol.jsonrpc import INVALID_PARAMS, RpcError, malformed
+from ruview_actors.server.protocol.jsonrpc import (
+    CAPABILITIES_KEY,
+    INVALID_PARAMS,
+    VERSION_KEY,
+    Capabilities,
+    Params,
+    RequestMeta,
+    RpcError,
+    malformed,
+)
 
-VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
-CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
 UNSUPPORTED_VERSION = -32022
 SERVER_INFO = {"name": "ruview-actors", "version": __version__}
 SERVER_META = {"io.modelcontextprotocol/serverInfo": SERVER_INFO}
@@ -39,6 +47,18 @@ LEGACY = {
 
 def negotiate(requested: str) -> Version:
     return LEGACY.get(requested, NEWEST_LEGACY)
+
+
+def says_modern(params: Params) -> bool:
+    return type(meta := params.meta) is RequestMeta and meta.version is not UNSET
+
+
+def modern_name(params: Params) -> str | None:
+    """The version that `_meta` names, if it has all that a request with no session needs."""
+    meta = params.meta
+    if type(meta) is RequestMeta and type(meta.capabilities) is Capabilities:
+        return meta.version if type(meta.version) is str else None
+    return None
 
 
 def incomplete_meta() -> RpcError:

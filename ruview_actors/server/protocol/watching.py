@@ -15,11 +15,11 @@ from ruview_actors.server.protocol.exchange import Exchange, Peer, Work
 from ruview_actors.server.protocol.jsonrpc import (
     INVALID_PARAMS,
     INVALID_REQUEST,
+    Request,
     RpcError,
     table_param,
     text_param,
 )
-from ruview_actors.server.protocol.requests import Request
 from ruview_actors.server.protocol.resources import Resources
 from ruview_actors.server.protocol.versions import SERVER_META
 from ruview_actors.sessions.fan_out import Change, Feed, Notification

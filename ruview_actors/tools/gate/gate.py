@@ -8,6 +8,7 @@ from typing import Any
 
 import attrs
 import trio
+from msgspec import Struct
 
 from ruview_actors.access.authority import Authority, Denial
 from ruview_actors.access.redaction import encode_redacted
@@ -40,9 +41,8 @@ class LongPoll:
 Pending = Callable[[], Awaitable[bytes | LongPoll]]
 
 
-@attrs.frozen
-class Question:
-    """An operation with its arguments checked. Anyone may ask it, any number of times."""
+class Question(Struct, frozen=True, gc=False):
+    """An operation with its arguments checked."""
 
     operation: Operation
     arguments: Any
