@@ -11,7 +11,7 @@ import trio
 from ruview_actors.access.policy import Policy
 from ruview_actors.alerts.routes import Route, RouteTable
 from ruview_actors.alerts.senders import Send, Undelivered, open_sender
-from ruview_actors.history.backlog import MAX_FALLS
+from ruview_actors.history.backlog import MAX_INCIDENTS
 from ruview_actors.history.store import Store
 from ruview_actors.history.writer import HistoryWriter, Role
 from ruview_actors.model.events import Event
@@ -109,7 +109,7 @@ class _Alerter:
                 await self._note(event_id)
         elif falls:
             # Better an alert that the file may never hold than none.
-            unstored = self._writer.backlog.unstored_falls()[-_FALLS_IN_HAND:]
+            unstored = self._writer.backlog.unstored_incidents()[-_FALLS_IN_HAND:]
             waiting = [(fall.shown(self._writer.settings.time_zone), None) for fall in unstored]
         # A locked file makes each read wait, and a fall that nobody has heard of cannot.
         if all(event.event_id in self._unnoted for event, _ in waiting) or self._outcomes.problem:
@@ -134,7 +134,7 @@ class _Alerter:
             return False
         self._outcomes.problem = None
         self._unnoted[event.event_id] = now_ms()
-        if len(self._unnoted) > MAX_FALLS:
+        if len(self._unnoted) > MAX_INCIDENTS:
             del self._unnoted[next(iter(self._unnoted))]
         if event.is_stored:
             await self._note(event.event_id)

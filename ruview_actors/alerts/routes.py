@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import attrs
 
 from ruview_actors.model.errors import SetupError
-from ruview_actors.model.events import Event, EventKind
+from ruview_actors.model.events import INCIDENTS, Event
 from ruview_actors.model.readings import Primitive
 from ruview_actors.model.structuring import structure
 from ruview_actors.settings.config import BrokerEntry, web_address
@@ -27,7 +27,7 @@ class Route:
 
     @property
     def wants_falls(self) -> bool:
-        return EventKind.FALL in self.rule.kinds
+        return any(kind in INCIDENTS for kind in self.rule.kinds)
 
     def wants(self, event: Event) -> bool:
         chosen = not (event.primitive and self.primitives) or event.primitive in self.primitives

@@ -19,7 +19,7 @@ _KINDS = click.Choice([kind.value for kind in EventKind], case_sensitive=False)
 @click.group(invoke_without_command=True)
 @click.option("--node", help="Only this node, by id or name.")
 @click.option("--kind", type=_KINDS, help="Only this kind.")
-@click.option("--open", "open_only", is_flag=True, help="Only unacknowledged falls.")
+@click.option("--open", "open_only", is_flag=True, help="Only unacknowledged incidents.")
 @click.option("--since", default="0", help="An ISO time, Unix ms, or an age such as 8h.")
 @click.option("--limit", type=click.IntRange(1, 1_000_000), default=50, show_default=True)
 @click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
@@ -33,7 +33,7 @@ def events(
     limit: int,
     as_json: bool,
 ) -> None:
-    """Show the newest falls, arrivals and other events, oldest first."""
+    """Show the newest incidents, arrivals and other events, oldest first."""
     if context.invoked_subcommand:
         return
     settings = owner_settings()
@@ -58,7 +58,7 @@ def events(
 @click.argument("event_id")
 @click.option("--note", default="", help="What was found or done.")
 def acknowledge(event_id: str, note: str) -> None:
-    """Close a fall, which stops its repeated alerts."""
+    """Close an incident, which stops its repeated alerts."""
     if len(note) > MAX_NOTE_LENGTH:
         raise SetupError(f"--note: the limit is {MAX_NOTE_LENGTH} characters")
     settings = owner_settings()

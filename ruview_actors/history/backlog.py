@@ -14,21 +14,21 @@ from ruview_actors.history.counting import SecondCounter
 from ruview_actors.history.minutes import Slice
 from ruview_actors.household.memory import Saved
 from ruview_actors.household.reports import Checkpoint, Output, Span
-from ruview_actors.model.events import Event, EventKind
+from ruview_actors.model.events import Event
 
 logger = logging.getLogger(__name__)
 
-MAX_FALLS = 10_000
+MAX_INCIDENTS = 10_000
 MAX_CHANGES = 50_000
 MAX_SPANS = 200_000
 MAX_SLICES = 20_000
-_BATCH = 100  # so that a fall never waits long for the write before it
+_BATCH = 100  # so that an incident never waits long for the write before it
 
 
 class Batch(Struct, frozen=True):
     """One transaction's worth."""
 
-    falls: list[tuple[Event, bool]]  # each with whether it is new, not only later word on one
+    incidents: list[tuple[Event, bool]]  # each with whether it is new, not only later word on one
     changes: list[Event]
     slices: list[Slice]
     # These come with the last batch, so that the file never claims more than it holds.
@@ -38,7 +38,7 @@ class Batch(Struct, frozen=True):
 
 class Backlog:
     def __init__(self) -> None:
-        self._falls: dict[str, tuple[Event, bool]] = {}  # the newest word on each, by event id
+        self._incidents: dict[str, tuple[Event, bool]] = {}  # the newest word on each, by event id
         self._changes: deque[Event] = deque()
         self._slices: deque[Slice] = deque()
         self._saved: Saved = {}
@@ -47,11 +47,11 @@ class Backlog:
         self.urgent = trio.Event()
 
     def __bool__(self) -> bool:
-        return bool(self._falls or self._changes or self._slices or self.progress)
+        return bool(self._incidents or self._changes or self._slices or self.progress)
 
     @property
     def has_events(self) -> bool:
-        return bool(self._falls or self._changes)
+        return bool(self._incidents or self._changes)
 
     @property
     def has_checkpoint(self) -> bool:
@@ -64,16 +64,16 @@ class Backlog:
         if output.spans and isinstance(output.spans[-1], Checkpoint):
             self.urgent.set()
         for before, event in output.events:
-            if event.kind is EventKind.FALL:
-                _, is_new = self._falls.get(event.event_id, (event, before is None))
-                self._falls[event.event_id] = event, is_new
+            if event.is_incident:
+                _, is_new = self._incidents.get(event.event_id, (event, before is None))
+                self._incidents[event.event_id] = event, is_new
             elif len(self._changes) < MAX_CHANGES:
                 self._changes.append(event)
             if before is None:
-                self.urgent.set()  # later word on a fall can wait for the next round
-        while len(self._falls) > MAX_FALLS:
-            logger.error("too many falls are waiting to be stored; dropping the oldest")
-            del self._falls[next(iter(self._falls))]
+                self.urgent.set()  # later word on an incident can wait for the next round
+        while len(self._incidents) > MAX_INCIDENTS:
+            logger.error("too many incidents are waiting to be stored; dropping the oldest")
+            del self._incidents[next(iter(self._incidents))]
 
     def count_spans(self, counter: SecondCounter) -> None:
         while self.spans:
@@ -83,13 +83,13 @@ class Backlog:
             else:
                 counter.add(span)
 
-    def unstored_falls(self) -> list[Event]:
-        return [fall for fall, is_new in self._falls.values() if is_new]
+    def unstored_incidents(self) -> list[Event]:
+        return [incident for incident, is_new in self._incidents.values() if is_new]
 
     def peek(self) -> Batch:
-        is_last = max(len(self._falls), len(self._changes), len(self._slices)) <= _BATCH
+        is_last = max(len(self._incidents), len(self._changes), len(self._slices)) <= _BATCH
         return Batch(
-            list(islice(self._falls.values(), _BATCH)),
+            list(islice(self._incidents.values(), _BATCH)),
             list(islice(self._changes, _BATCH)),
             list(islice(self._slices, _BATCH)),
             dict(self._saved) if is_last else {},
@@ -97,10 +97,10 @@ class Backlog:
         )
 
     def stored(self, batch: Batch) -> None:
-        for fall, _ in batch.falls:
-            latest, _ = self._falls.pop(fall.event_id, (fall, False))
-            if latest is not fall:
-                self._falls[fall.event_id] = latest, False
+        for incident, _ in batch.incidents:
+            latest, _ = self._incidents.pop(incident.event_id, (incident, False))
+            if latest is not incident:
+                self._incidents[incident.event_id] = latest, False
         for _ in batch.changes:
             self._changes.popleft()
         for _ in batch.slices:
@@ -117,9 +117,9 @@ class Backlog:
 
     def drop_events(self, before_ms: int) -> None:
         """Another process has had time to store these."""
-        for event_id, (fall, _) in tuple(self._falls.items()):
-            if fall.timestamp_ms < before_ms:
-                del self._falls[event_id]
+        for event_id, (incident, _) in tuple(self._incidents.items()):
+            if incident.timestamp_ms < before_ms:
+                del self._incidents[event_id]
         while self._changes and self._changes[0].timestamp_ms < before_ms:
             self._changes.popleft()
 

@@ -11,15 +11,16 @@ from datetime import tzinfo
 import msgspec
 from msgspec import UNSET, Struct, structs
 
-from ruview_actors.model.events import Event, EventKind, Subject
+from ruview_actors.model.events import INCIDENTS, Event, EventKind, Subject
 from ruview_actors.model.nodes import ALL_NODES, NodeFilter
 from ruview_actors.model.times import now_ms
 from ruview_actors.storage.sqlite import transaction
 
 # Two processes stamp the same packet at most this far apart.
 _SKEW_MS = 2_000
-_OPEN_FALLS_KEPT = 50  # for each subject; more than an answer has room for
-_OPEN_FALL = "kind = 'fall' AND NOT acknowledged"
+_OPEN_KEPT = 50  # for each subject; more than an answer has room for
+_INCIDENT = f"kind IN {tuple(kind.value for kind in INCIDENTS)}"
+_OPEN = f"{_INCIDENT} AND NOT acknowledged"
 # Hops along the index, so it costs one step for each subject and none for each event.
 _SUBJECTS = """
     WITH RECURSIVE found (subject) AS (
@@ -46,8 +47,8 @@ class Tally(Struct, frozen=True, array_like=True):
     first_ms: int
 
 
-class OpenFalls(Struct, frozen=True):
-    """The newest of each subject, so that no node's falls can crowd out another's."""
+class OpenIncidents(Struct, frozen=True):
+    """The newest of each subject, so that no node's incidents can crowd out another's."""
 
     counts: Sequence[tuple[Subject, int]] = ()
     newest_first: Sequence[Event] = ()
@@ -61,10 +62,11 @@ class Journal:
     def add(self, event: Event, routes: Iterable[str], *, is_new: bool = True) -> None:
         """Store what is news in `event`, and queue it for `routes`. Needs a transaction.
 
-        Later word on a fall is not `is_new`, and so cannot bring it back after a purge.
+        Later word on an incident is not `is_new`, and so cannot bring it back after a purge.
         """
-        if event.kind is EventKind.FALL:
-            if self._amend_fall(event) or not is_new:
+        if event.is_incident:
+            amend = self._amend_fall if event.kind is EventKind.FALL else self._amend_incident
+            if amend(event) or not is_new:
                 return
         elif self._is_known(event):
             return
@@ -115,6 +117,22 @@ class Journal:
             self._rewrite(row[0], merged)
         return True
 
+    def _amend_incident(self, incident: Event) -> bool:
+        """As for a fall. Two processes may judge one silence a moment apart."""
+        row = self._database.execute(
+            "SELECT seq, body FROM events WHERE kind = ?1 AND topic = ?2 "
+            "AND (event_id = ?3 OR abs(timestamp_ms - ?4) <= ?5)",
+            (incident.kind, incident.topic, incident.event_id, incident.timestamp_ms, _SKEW_MS),
+        ).fetchone()
+        if row and incident.movement_resumed:
+            merged = structs.replace(
+                msgspec.json.decode(row[1], type=Event),
+                movement_resumed=True,
+                movement_resumed_ms=incident.movement_resumed_ms,
+            )
+            self._rewrite(row[0], merged)
+        return row is not None
+
     def _rewrite(self, seq: int, event: Event) -> None:
         self._database.execute(
             "UPDATE events SET subject = ?, body = ?, acknowledged = ? WHERE seq = ?",
@@ -164,7 +182,7 @@ class Journal:
         if selection.kind:
             conditions.append("kind = :kind")
         if selection.open_only:
-            conditions.append(_OPEN_FALL)
+            conditions.append(_OPEN)
         return self._events(
             f"SELECT seq, body FROM events WHERE {' AND '.join(conditions)} "
             f"ORDER BY seq {'DESC' if after is None else 'ASC'} LIMIT :limit",
@@ -195,29 +213,29 @@ class Journal:
     def topics_on(self) -> list[tuple[Subject, str]]:
         """Those whose last stored event turned them on."""
         rows = self._database.execute(
-            "SELECT subject, topic FROM events WHERE is_on AND kind != 'fall' "
+            f"SELECT subject, topic FROM events WHERE is_on AND NOT {_INCIDENT} "
             "AND seq IN (SELECT max(seq) FROM events GROUP BY subject, topic)"
         )
         return [(msgspec.json.decode(subject, type=Subject), topic) for subject, topic in rows]
 
-    def open_falls(self) -> OpenFalls:
+    def open_incidents(self) -> OpenIncidents:
         query = (
             "SELECT seq, body FROM (SELECT seq, body, row_number() OVER "
-            f"(PARTITION BY subject ORDER BY seq DESC) AS place FROM events WHERE {_OPEN_FALL}) "
+            f"(PARTITION BY subject ORDER BY seq DESC) AS place FROM events WHERE {_OPEN}) "
             "WHERE place <= :most"
         )
         counts = self._database.execute(
-            f"SELECT subject, count(*) FROM events WHERE {_OPEN_FALL} GROUP BY subject"
+            f"SELECT subject, count(*) FROM events WHERE {_OPEN} GROUP BY subject"
         )
-        return OpenFalls(
+        return OpenIncidents(
             [(msgspec.json.decode(subject, type=Subject), count) for subject, count in counts],
-            self._events(query, {"most": _OPEN_FALLS_KEPT}, ALL_NODES)[::-1],
+            self._events(query, {"most": _OPEN_KEPT}, ALL_NODES)[::-1],
         )
 
-    def queue_open_falls(self, route: str) -> None:
-        """A rule that was added or corrected hears of the falls that are still open."""
+    def queue_open_incidents(self, route: str) -> None:
+        """A rule that was added or corrected hears of the incidents that are still open."""
         self._database.execute(
-            f"INSERT OR IGNORE INTO deliveries SELECT ?, seq, NULL FROM events WHERE {_OPEN_FALL}",
+            f"INSERT OR IGNORE INTO deliveries SELECT ?, seq, NULL FROM events WHERE {_OPEN}",
             (route,),
         )
 
@@ -227,9 +245,9 @@ class Journal:
             "SELECT seq, body, sent_ms FROM events JOIN deliveries USING (seq) "
             "WHERE route = ? AND "
             + (
-                "kind = 'fall' AND (sent_ms IS NULL OR NOT acknowledged) ORDER BY sent_ms, seq DESC"
+                f"{_INCIDENT} AND (sent_ms IS NULL OR NOT acknowledged) ORDER BY sent_ms, seq DESC"
                 if falls
-                else "kind != 'fall' ORDER BY deliveries.seq"
+                else f"NOT {_INCIDENT} ORDER BY deliveries.seq"
             )
             + " LIMIT ?",
             (route, limit),
@@ -242,8 +260,8 @@ class Journal:
     def delivered(self, route: str, event_id: str, unix_ms: int) -> None:
         query = "SELECT seq, kind FROM events WHERE event_id = ?"
         for seq, kind in self._database.execute(query, (event_id,)).fetchall():
-            # A fall's row stays, to time its repeats.
-            keep = kind == EventKind.FALL
+            # An incident's row stays, to time its repeats.
+            keep = kind in INCIDENTS
             change = "UPDATE deliveries SET sent_ms = :sent" if keep else "DELETE FROM deliveries"
             self._database.execute(
                 f"{change} WHERE route = :route AND seq = :seq",
@@ -255,7 +273,7 @@ class Journal:
         subjects = self.subjects(Selection())
         erased = self._database.execute(
             f"DELETE FROM events WHERE subject {_AMONG} AND timestamp_ms < :before "
-            f"AND NOT (:keep_open AND {_OPEN_FALL})",
+            f"AND NOT (:keep_open AND {_OPEN})",
             {
                 "subjects": _listed([s for s in subjects if node_id is None or node_id in s.nodes]),
                 "before": before_ms,

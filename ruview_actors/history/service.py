@@ -61,30 +61,30 @@ class History:
         note = last_break(coverage)
         return Recording(by="this_process", since_ms=coverage.since_ms, note=note, problem=None)
 
-    def open_falls(self, granted: NodeFilter) -> tuple[Iterator[Event], int]:
+    def open_incidents(self, granted: NodeFilter) -> tuple[Iterator[Event], int]:
         """The newest first, and how many there are. They include those not yet stored."""
         view, zone = self.writer.view, self._settings.time_zone
-        unstored = self._backlog.unstored_falls()
+        unstored = self._backlog.unstored_incidents()
         if unstored:
-            stored = {fall.event_id for fall in view.open_falls.newest_first}
+            stored = {event.event_id for event in view.open_incidents.newest_first}
             # Another process has stored, and someone may have acknowledged, the older ones.
             after_ms = view.coverage.written_ms if self.writer.role is Role.STANDING_BY else -1
             is_kept = self.writer.role is Role.STANDING_BY and not self.recording().problem
             unstored = [
-                fall
-                for fall in reversed(unstored)
+                event
+                for event in reversed(unstored)
                 if not is_kept
-                and fall.event_id not in stored
-                and fall.timestamp_ms > after_ms
-                and fall.subject.is_visible(granted)
+                and event.event_id not in stored
+                and event.timestamp_ms > after_ms
+                and event.subject.is_visible(granted)
             ]
-        count = sum(n for subject, n in view.open_falls.counts if subject.is_visible(granted))
-        falls = (
-            fall.shown(zone, granted)
-            for fall in chain(unstored, view.open_falls.newest_first)
-            if fall.subject.is_visible(granted)
+        count = sum(n for subject, n in view.open_incidents.counts if subject.is_visible(granted))
+        incidents = (
+            event.shown(zone, granted)
+            for event in chain(unstored, view.open_incidents.newest_first)
+            if event.subject.is_visible(granted)
         )
-        return falls, count + len(unstored)
+        return incidents, count + len(unstored)
 
     async def wait_for_news(self, cursor: int) -> None:
         """Return once any process has stored an event past `cursor`, or recording fails."""
@@ -124,7 +124,7 @@ class History:
         event = await self.use(
             lambda store: store.journal.acknowledge(event_id, granted, who, note)
         )
-        if event is None and self.writer.problem:  # it may be a fall that waits in memory
+        if event is None and self.writer.problem:  # it may be an incident that waits in memory
             raise storage_refusal(self.writer.problem)
         try:
             await self.writer.refresh()
@@ -144,5 +144,5 @@ def storage_refusal(problem: str) -> Refusal:
     return Refusal(
         Code.STORAGE_UNAVAILABLE,
         f"Events and history are unavailable: {problem}. Live reads still work, and home.status "
-        "lists falls that could not be stored. The owner can run `ruview-actors doctor`.",
+        "lists incidents that could not be stored. The owner can run `ruview-actors doctor`.",
     )

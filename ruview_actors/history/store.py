@@ -117,7 +117,7 @@ class Store:
                 )
 
             changes = ((event, True) for event in batch.changes)
-            for event, is_new in heapq.merge(changes, batch.falls, key=_when):
+            for event, is_new in heapq.merge(changes, batch.incidents, key=_when):
                 if event.timestamp_ms >= purged_ms(*event.node_ids):
                     self.journal.add(event, routes(event), is_new=is_new)
             for piece in batch.slices:
@@ -180,7 +180,7 @@ class Store:
         return minutes.read(self._database, node_id, first, end)
 
     def expire(self) -> None:
-        """Apply the retention period. An open fall outlives it."""
+        """Apply the retention period. An open incident outlives it."""
         now = now_ms()
         with transaction(self._database):
             self.journal.erase(None, now - self._retention_ms, keep_open=True)

@@ -17,7 +17,7 @@ from msgspec import Struct, structs
 
 from ruview_actors.history.backlog import Backlog
 from ruview_actors.history.counting import SecondCounter
-from ruview_actors.history.journal import OpenFalls
+from ruview_actors.history.journal import OpenIncidents
 from ruview_actors.history.status import recording_lock
 from ruview_actors.history.store import Coverage, Erasures, Store
 from ruview_actors.household.actor import Household
@@ -49,7 +49,7 @@ class FileView(Struct, frozen=True):
 
     version: tuple[int, int] | None = None
     coverage: Coverage = Coverage()
-    open_falls: OpenFalls = OpenFalls()
+    open_incidents: OpenIncidents = OpenIncidents()
     last_cursor: int = 0
     erasures: Erasures = {}
 
@@ -207,7 +207,7 @@ class _Shift:
 
         def prepare(store: Store) -> tuple[Coverage, Recollection]:
             for key in writer.routing.fall_keys:
-                store.journal.queue_open_falls(key)
+                store.journal.queue_open_incidents(key)
             return store.coverage(), store.recollection()
 
         stored, recollection = await self._use(prepare)
@@ -266,5 +266,5 @@ def _look(store: Store, known: FileView) -> FileView:
     # The cursor comes first, so that whoever waits for a later one misses no event.
     last_cursor = store.journal.last_cursor()
     return FileView(
-        version, store.coverage(), store.journal.open_falls(), last_cursor, store.erasures()
+        version, store.coverage(), store.journal.open_incidents(), last_cursor, store.erasures()
     )

@@ -13,6 +13,8 @@ MAX_NOTE_LENGTH = 500
 
 class EventKind(StrEnum):
     FALL = "fall"
+    INACTIVITY = "inactivity"
+    RULE = "rule"
     ARRIVED = "arrived"
     LEFT = "left"
     NODE_SILENT = "node_silent"
@@ -21,21 +23,40 @@ class EventKind(StrEnum):
     UPSTREAM_LOST = "upstream_lost"
     UPSTREAM_BACK = "upstream_back"
     PRIMITIVE = "primitive"
+    PAUSED = "paused"
+    RESUMED = "resumed"
+    AWAY = "away"
+    AWAY_ENDED = "away_ended"
+
+
+INCIDENTS = (EventKind.FALL, EventKind.INACTIVITY, EventKind.RULE)  # open until acknowledged
 
 
 class Fault(StrEnum):
     FALL_FLAG_STUCK = "fall_flag_stuck"
+    RULE_BLIND = "rule_blind"  # its sensors are silent, so it cannot be judged
 
 
 STAY, SILENCE = "stay", "silence"  # the topics of arrived and left, node_silent and node_back
+PAUSE, ABSENCE = "pause", "away"  # those of the resident's switches
 
 _TOPICS = {
     EventKind.ARRIVED: STAY,
     EventKind.LEFT: STAY,
     EventKind.NODE_SILENT: SILENCE,
     EventKind.NODE_BACK: SILENCE,
+    EventKind.PAUSED: PAUSE,
+    EventKind.RESUMED: PAUSE,
+    EventKind.AWAY: ABSENCE,
+    EventKind.AWAY_ENDED: ABSENCE,
 }
-_ENDINGS = (EventKind.LEFT, EventKind.NODE_BACK, EventKind.UPSTREAM_BACK)
+_ENDINGS = (
+    EventKind.LEFT,
+    EventKind.NODE_BACK,
+    EventKind.UPSTREAM_BACK,
+    EventKind.RESUMED,
+    EventKind.AWAY_ENDED,
+)
 _PHRASES = {
     EventKind.ARRIVED: "Someone arrived",
     EventKind.LEFT: "Someone is no longer sensed",  # they may be lying still, so not "left"
@@ -43,8 +64,16 @@ _PHRASES = {
     EventKind.NODE_BACK: "Sensor back",
     EventKind.UPSTREAM_LOST: "Link lost",
     EventKind.UPSTREAM_BACK: "Link back",
+    EventKind.INACTIVITY: "No sign of life",
+    EventKind.PAUSED: "Sensing was paused",
+    EventKind.RESUMED: "Sensing resumed",
+    EventKind.AWAY: "The resident is away",
+    EventKind.AWAY_ENDED: "The resident is no longer marked as away",
 }
-_FAULTS = {Fault.FALL_FLAG_STUCK: "the fall flag is stuck on, so new falls cannot be told"}
+_FAULTS = {
+    Fault.FALL_FLAG_STUCK: "the fall flag is stuck on, so new falls cannot be told",
+    Fault.RULE_BLIND: "its sensors are silent",
+}
 
 
 class LastSeen(Struct, frozen=True, gc=False):
@@ -58,6 +87,7 @@ class Subject(Struct, frozen=True, omit_defaults=True, gc=False):
     nodes: tuple[str, ...] = ()
     server: str = ""
     shared: bool = False  # each of the nodes saw it for itself, as several do a fall
+    home: bool = False  # it is of every node, later ones too
 
     def is_visible(self, granted: NodeFilter) -> bool:
         if self.nodes and not self.shared:
@@ -65,6 +95,8 @@ class Subject(Struct, frozen=True, omit_defaults=True, gc=False):
         return self.concerns(granted)
 
     def concerns(self, nodes: NodeFilter) -> bool:
+        if self.home:
+            return self.shared or nodes.is_all
         return bool(nodes.among(self.nodes)) if self.nodes else nodes.touches(self.server)
 
 
@@ -94,15 +126,25 @@ class Event(Struct, frozen=True, kw_only=True, gc=False):
     primitive: str | UnsetType = UNSET
     fault: Fault | UnsetType = UNSET
     active: bool | UnsetType = UNSET
+    rule: str | UnsetType = UNSET  # its name
+    message: str | UnsetType = UNSET  # the household's own sentence for a person
+    until_ms: int | UnsetType = UNSET  # when a pause or an absence ends by itself
+    keep_falls: bool | UnsetType = UNSET
 
     @property
     def subject(self) -> Subject:
+        if self.topic in (PAUSE, ABSENCE):
+            return Subject(home=True, shared=self.topic == PAUSE)
+        if self.kind in (EventKind.INACTIVITY, EventKind.RULE) and not self.node_ids:
+            return Subject(home=True)
         shared = self.kind is EventKind.FALL and len(self.node_ids) > 1
         return Subject(self.node_ids, self.server or "", shared)
 
     @property
     def topic(self) -> str:
         """What it turns on or off for its subject. Every topic starts off."""
+        if self.rule:
+            return f"{self.fault or self.kind} {self.rule}"
         return self.primitive or self.upstream or self.fault or _TOPICS.get(self.kind, self.kind)
 
     @property
@@ -110,8 +152,12 @@ class Event(Struct, frozen=True, kw_only=True, gc=False):
         return self.active is not False and self.kind not in _ENDINGS
 
     @property
+    def is_incident(self) -> bool:
+        return self.kind in INCIDENTS
+
+    @property
     def is_open(self) -> bool:
-        return self.kind is EventKind.FALL and not self.acknowledged
+        return self.is_incident and not self.acknowledged
 
     @property
     def is_stored(self) -> bool:
@@ -127,10 +173,17 @@ class Event(Struct, frozen=True, kw_only=True, gc=False):
 
     def describe(self) -> str:
         """One line for a person."""
+        if self.message:
+            return self.message
         place = f"{self.room} (node {self.node_id})"
         if self.room == self.node_id:
             place = f"node {self.node_id}"
+        place = self.rule or place
         match self.kind:
+            case EventKind.RULE:
+                return place
+            case _ if self.topic in (PAUSE, ABSENCE, EventKind.INACTIVITY):
+                return _PHRASES[self.kind]
             case EventKind.FALL:
                 after = {True: "; movement resumed", False: "; no movement seen since"}
                 return f"Possible fall: {place}{after.get(self.movement_resumed, '')}"  # type: ignore[arg-type]

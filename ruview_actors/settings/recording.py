@@ -6,7 +6,7 @@ from typing import Annotated
 import attrs
 from msgspec import Meta
 
-from ruview_actors.model.events import EventKind
+from ruview_actors.model.events import INCIDENTS, EventKind
 
 Seconds = Annotated[float, Meta(gt=0, le=3600)]
 
@@ -27,7 +27,7 @@ class HistorySettings:
 @attrs.frozen
 class AlertRule:
     kinds: Annotated[tuple[EventKind, ...], Meta(min_length=1)] = (
-        EventKind.FALL,
+        *INCIDENTS,
         EventKind.SENSOR_FAULT,
     )
     primitives: tuple[str, ...] = ()  # none means all

@@ -40,7 +40,7 @@ class ListArguments:
     ] = None
     wait_s: Annotated[float, Meta(ge=0, le=3600, description="How long to wait for an event.")] = 0
     limit: Annotated[int, Meta(ge=1, le=200)] = 50
-    open_only: Annotated[bool, Meta(description="Only falls that nobody has acknowledged.")] = False
+    open_only: Annotated[bool, Meta(description="Only unacknowledged incidents.")] = False
 
 
 class EventPage(Struct, kw_only=True):
@@ -55,8 +55,8 @@ class EventPage(Struct, kw_only=True):
 async def events_list(
     call: Call, arguments: ListArguments, *, history: History
 ) -> EventPage | Waiting:
-    """Stored events, oldest first: falls, arrivals and departures, silent sensors, lost links
-    and primitives. To follow them, call again with `next_cursor` and a `wait_s`.
+    """Stored events, oldest first: incidents (fall, inactivity, rule), stays, silent sensors,
+    lost links, pauses and primitives. To follow them, call again with `next_cursor` and `wait_s`.
 
     An empty list says nothing of the time named in `recording.note`, when nothing was recording.
     """
@@ -121,13 +121,17 @@ class AcknowledgeArguments:
 
 
 @tool(
-    "events.acknowledge", "Acknowledge an event", Scope.EVENTS, reach=Reach.GRANTED, read_only=False
+    "events.acknowledge",
+    "Acknowledge an event",
+    Scope.ACKNOWLEDGE,
+    reach=Reach.GRANTED,
+    read_only=False,
 )
 async def events_acknowledge(
     call: Call, arguments: AcknowledgeArguments, *, history: History
 ) -> Event:
-    """Close a fall, recording who did so and when. Its repeated alerts stop, so do this only
-    once a person has checked. The first acknowledgement stands.
+    """Close an incident, recording who did so and when. Its repeated alerts stop, so do this
+    only once a person has checked. The first acknowledgement stands.
     """
     granted = call.granted()
     event = await history.acknowledge(

@@ -75,8 +75,8 @@ def home_status(
     call: Call, arguments: StatusArguments, *, history: History, alerts: Alerts
 ) -> HomeStatus:
     """Each room as occupied, empty or unknown and since when, where someone was last sensed, and
-    the falls that nobody has acknowledged (`open_events`). Start here to learn whether someone is
-    all right.
+    the incidents that nobody has acknowledged (`open_events`: a fall, no sign of life or a rule).
+    Start here to learn whether someone is all right.
 
     `unknown` is never empty, and `empty` is only that nobody is sensed: they may be very still.
     Do not add up `n_persons` over rooms. Pass on any `recording.problem`: falls may then be
@@ -84,8 +84,8 @@ def home_status(
     """
     snapshot, sensed = call.snapshot(), call.granted(Scope.FLEET, Scope.PRESENCE)
     rooms = visible_rooms(snapshot.rooms, sensed, arguments.room)
-    falls, fall_count = history.open_falls(sensed | call.granted(Scope.FLEET, Scope.EVENTS))
-    open_events = fitting(falls, 10_000)
+    incidents, count = history.open_incidents(sensed | call.granted(Scope.FLEET, Scope.EVENTS))
+    open_events = fitting(incidents, 10_000)
     shown = fitting((snapshot.room(room, sensed) for room in rooms), 24_000)
     home = snapshot.home(sensed)
     return HomeStatus(
@@ -94,7 +94,7 @@ def home_status(
         partial=home.partial,
         last_seen=home.last_seen,
         open_events=open_events,
-        omitted_open_events=fall_count - len(open_events),
+        omitted_open_events=count - len(open_events),
         rooms=shown,
         omitted_rooms=len(rooms) - len(shown),
         recording=history.recording(),

@@ -70,7 +70,7 @@ async def test_home_status_gives_rooms_and_open_falls(wall, rig):
     [
         ("home.status", {}, "fleet"),
         ("events.list", {}, "events"),
-        ("events.acknowledge", {"event_id": "x"}, "events"),
+        ("events.acknowledge", {"event_id": "x"}, "acknowledge"),
         ("history.summary", {"since": "1h"}, "history"),
     ],
 )

@@ -219,7 +219,7 @@ class Rig:
         await self.run(0.25, step=0.25)
 
     def open_falls(self):
-        return list(self.history.open_falls(ALL_NODES)[0])
+        return list(self.history.open_incidents(ALL_NODES)[0])
 
     async def summary(self, since, until=None, *, node_id=None, room=None):
         await self.quiet()

@@ -39,9 +39,9 @@ def test_a_failed_acknowledgement_shows_and_can_be_tried_again(home, household, 
     button, outcome = page.get_by_role("button", name="Acknowledge"), page.locator(".outcome")
     button.click()
     expect(outcome).to_contain_text("The acknowledgement failed")
-    expect(outcome).to_contain_text("ruview-actors policy grant anonymous events")
+    expect(outcome).to_contain_text("ruview-actors policy grant anonymous acknowledge")
 
-    home.grant("anonymous", "events")
+    home.grant("anonymous", "acknowledge")
     expect_on_return(page, page.locator("#recent-falls"), "Not acknowledged")
     page.tolerated.append("ERR_INTERNET_DISCONNECTED")
     page.context.set_offline(True)
