@@ -114,5 +114,5 @@ def measure_reads(
         baseline = bench.load(presence, 0.5, warmup_s=0.1).per_s
         rate = bench.load(Group(clients, [calls]), 0.7, warmup_s=0.1).per_s
         note = f"{figure(rate, 'calls/s')}; result of {size:,} bytes"
-        target = at_least(0.5) if size < 1000 else None
+        target = at_least(0.5 if size < 1000 else 0.4)
         yield Row(f"`{name}`: rate", rate / baseline, "x", target, note)

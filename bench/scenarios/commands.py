@@ -13,7 +13,7 @@ import attrs
 
 from bench.harness import Bench
 from bench.processes import Command
-from bench.results import Row
+from bench.results import Row, at_most
 
 AT_WORK = (
     ("policy", "show"),
@@ -39,5 +39,10 @@ def run(bench: Bench) -> Iterator[Row]:
         if not (names := re.findall(r"^  ([a-z]+)  ", listing, re.MULTILINE)):
             raise RuntimeError("`--help` lists no commands")
         yield Row("Python alone", Command([sys.executable, "-c", ""]).median_ms(runs), "ms")
+        times_ms = {}
         for words in (("--version",), ("--help",), *((name, "--help") for name in names), *AT_WORK):
-            yield Row(f"`{' '.join(words)}`", command(*words).median_ms(runs), "ms")
+            times_ms[words] = command(*words).median_ms(runs)
+            yield Row(f"`{' '.join(words)}`", times_ms[words], "ms")
+        for words in (AT_WORK[4], AT_WORK[6]):
+            ratio = server.installation.command(*words).median_ms(runs) / times_ms["token", "list"]
+            yield Row(f"`{words[0]}` beside `serve`, over `token list`", ratio, "x", at_most(1.5))

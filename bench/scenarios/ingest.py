@@ -4,6 +4,7 @@ The whole server's CPU time while frames arrive and nobody calls. Flat out, the 
 10,000 frames as fast as the server reads, and the clock stops once the last shows in an answer.
 """
 
+import time
 from collections.abc import Iterator
 
 from bench.frames import sensing_update
@@ -28,6 +29,10 @@ def run(bench: Bench) -> Iterator[Row]:
         measure = f"{fleet.nodes} nodes at {fleet.csi_per_s:g} frames/s each: share of a core"
         size = f"frames of {len(sensing_update(1, fleet.numbers)) / 1000:.0f} KB"
         yield Row(measure, share * 100, "%", target, size)
+    with bench.serving(Fleet(nodes=3, csi_per_s=0, vitals_per_s=0)) as server:
+        time.sleep(bench.seconds(4))
+        share = server.process.cpu_share(bench.seconds(15))
+    yield Row("At rest, with no frames: share of a core", share * 100, "%", under(0.3))
     with bench.serving(probe=True) as server:
         for name, packet, target in (
             ("`sensing_update` of 15 KB", csi_packet, at_least(5000)),

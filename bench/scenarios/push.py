@@ -6,6 +6,7 @@ subscription, and a socket that it let fill up beforehand.
 """
 
 import socket
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -14,12 +15,15 @@ from pathlib import Path
 import attrs
 
 from bench import frames
-from bench.clients import Call, Change, Client, Era, fields, tool
+from bench.builds import SOURCES
+from bench.clients import Call, Change, Client, Era, compact, fields, tool
 from bench.harness import Bench
 from bench.load import Timing
 from bench.probes import csi_packet, probe_cycle, vitals_packet
+from bench.processes import Command, free_port, running
 from bench.product import PROBE, Server
-from bench.results import Row, figure, under
+from bench.results import Row, at_most, figure, under
+from bench.upstream import Upstream
 
 NODE = f"{PROBE}.1"
 URI = f"ruview://nodes/{NODE}/vitals/latest"
@@ -90,6 +94,27 @@ def run(bench: Bench) -> Iterator[Row]:
                 else:
                     note = f"median {figure(timing.median_ms, 'ms')}"
                     yield Row(f"{measure}: p99", timing.p99_ms, "ms", under(25), note)
+                    if way is RESOURCE and not stalled:
+                        bare = _bare_loop(bench, subscribers)
+                        note = f"the loop's median is {figure(bare.median_ms, 'ms')}"
+                        ratio = timing.median_ms / bare.median_ms
+                        yield Row(
+                            f"{measure}: over a bare loop of sends", ratio, "x", at_most(1.3), note
+                        )
+
+
+def _bare_loop(bench: Bench, subscribers: int) -> Timing:
+    upstream, port = Upstream.listen(bench.generator, {}), free_port()
+    update = {"jsonrpc": "2.0", "method": "notifications/resources/updated", "params": {"uri": URI}}
+    script, event = SOURCES / "peers" / "bare_push.py", f"id: 100\ndata: {compact(update)}\n\n"
+    words = [sys.executable, script, str(port), upstream.url.rpartition(":")[2], event]
+    with running(Command(words)) as process:
+        process.wait_for_port(port)
+        streams = ["GET / HTTP/1.1\r\n\r\n"] * subscribers
+        change = upstream.change([frames.edge_vitals(1)], URI)
+        return bench.generator.push(
+            port, streams, [change], bench.count(RESOURCE.frames), RESOURCE.gap_s
+        )
 
 
 def _measure(bench: Bench, way: Way, subscribers: int, stalled: bool) -> Timing:

@@ -2,7 +2,7 @@
 
 64 sessions of eight agents ask about sixteen live nodes in turn, with varied arguments. The median
 is at 5,000 calls a second in open loop. The rate is in closed loop, as a multiple of
-`presence.now`'s, and has a target for results under 1 KB. BFLD reads are under MQTT.
+`presence.now`'s. BFLD reads are under MQTT.
 """
 
 from collections.abc import Iterator

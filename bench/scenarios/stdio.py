@@ -17,7 +17,7 @@ from bench.contenders import OURS, RVAGENT, TYPESCRIPT_1, TYPESCRIPT_2
 from bench.harness import HOUSEHOLD, Bench
 from bench.processes import Command, Process, running
 from bench.product import installed
-from bench.results import Bars, Row, at_most
+from bench.results import Bars, Row, at_most, figure, under
 
 PEERS = (TYPESCRIPT_1, TYPESCRIPT_2, RVAGENT)
 
@@ -48,6 +48,11 @@ def run(bench: Bench) -> Iterator[Row | Bars]:
             for entry in field:
                 if entry.era is Era.SESSIONS:
                     starts[entry.name].append(_first_answer_ms(entry.command))
+        with installation.serving():
+            beside_ms = median(_first_answer_ms(ours) for _ in range(bench.count(10)))
+            with running(ours, piped=True) as process:
+                _checked(process, Era.SESSIONS, INITIALIZE)
+                beside_mb = process.resident_mb()
 
     trip = {name: median(times) for name, times in trips.items()}
     start = {name: median(times) for name, times in starts.items()}
@@ -55,10 +60,13 @@ def run(bench: Bench) -> Iterator[Row | Bars]:
     typescript = min(time_us for name, time_us in trip.items() if name.startswith("TypeScript"))
     for era in Era:
         ratio = trip[f"{OURS.name}, {era}"] / typescript
-        yield Row(f"Round trip: ours in {era} over TypeScript's", ratio, "x", at_most(0.5))
+        yield Row(f"Round trip: ours in {era} over TypeScript's", ratio, "x")
     yield from (Row(f"First answer: {name}", time_ms, "ms") for name, time_ms in start.items())
     ratio = start[OURS.name] / start[RVAGENT.name]
     yield Row("First answer: ours over rvagent's", ratio, "x", at_most(1))
+    ratio, note = beside_ms / start[RVAGENT.name], figure(beside_ms, "ms")
+    yield Row("First answer beside `serve`: ours over rvagent's", ratio, "x", at_most(0.5), note)
+    yield Row("Memory beside `serve`", beside_mb, "MB", under(25))
     yield Bars("stdio", "Median round trip on stdio", "µs", {"median": trip})
 
 

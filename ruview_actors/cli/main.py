@@ -1,12 +1,12 @@
 """The entry point. A command's module is imported only when it runs, to start quickly."""
 
-import gc
 import importlib
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from ruview_actors import __version__
+from ruview_actors.cli.collector import defer_for_start_up
 from ruview_actors.model.errors import SetupError
 
 if TYPE_CHECKING:
@@ -101,5 +101,5 @@ def cli() -> None:
 
 
 def main() -> None:
-    gc.set_threshold(20_000, 10, 10)  # collecting during imports only slows the start
+    defer_for_start_up()
     cli(prog_name="ruview-actors")

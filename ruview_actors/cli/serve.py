@@ -8,7 +8,7 @@ import click
 import trio
 
 from ruview_actors.access.rules import ANONYMOUS
-from ruview_actors.cli.process import freeze_start_up
+from ruview_actors.cli.collector import freeze_start_up
 from ruview_actors.cli.running import RunOptions, run, run_options
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.readings import LinkState

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from ruview_actors.access.rules import LOCAL, Identity
+from ruview_actors.cli.collector import freeze_start_up
 from ruview_actors.cli.owner import AGENT
-from ruview_actors.cli.process import freeze_start_up
 from ruview_actors.cli.running import RunOptions, run, run_options
 from ruview_actors.settings.resolved import Settings, load_settings
 

@@ -1,0 +1,52 @@
+"""All the tuning of Python's garbage collector, which keeps its pauses short.
+
+A collection takes as long as there are objects to scan. So every few seconds the new ones are
+collected, and the survivors are frozen out of later scans. A frozen object still goes when its last
+reference does; only a cycle of them stays. Those are collected, in one long pause, when memory has
+grown by enough to be worth it, which a steady load never causes.
+"""
+
+import gc
+import sys
+from time import perf_counter
+
+_EVERY_S = 3.0
+_GROWTH = 1.1  # of the memory in use after the last full collection
+_MAX_PAUSED_SHARE = 0.001  # of the time, for full collections
+
+
+def defer_for_start_up() -> None:
+    """Collecting during imports only slows the start."""
+    gc.set_threshold(20_000, 10, 10)
+
+
+def freeze_start_up() -> None:
+    """What start-up made lives for ever, so no collection need scan it."""
+    gc.freeze()
+    gc.set_threshold(5_000, 10, 10)
+
+
+async def collect_now_and_then() -> None:
+    import ctypes
+
+    import trio
+
+    # After one large request, glibc keeps what is freed unless it is asked.
+    trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+    settled_blocks, modules, full_allowed_at = 0, 0, 0.0
+    while True:
+        await trio.sleep(_EVERY_S)
+        if modules != (modules := len(sys.modules)):
+            gc.freeze()  # libraries that were imported on first use live for ever too
+            settled_blocks = sys.getallocatedblocks()
+        began = perf_counter()
+        is_full = began >= full_allowed_at and sys.getallocatedblocks() > settled_blocks * _GROWTH
+        if is_full:
+            gc.unfreeze()
+        gc.collect()
+        gc.freeze()
+        if is_full:
+            settled_blocks = sys.getallocatedblocks()
+            full_allowed_at = began + (perf_counter() - began) / _MAX_PAUSED_SHARE
+        if trim:
+            await trio.to_thread.run_sync(trim, 0)
