@@ -13,6 +13,7 @@ from ruview_actors.household.snapshot import ROOM_PRIMITIVES, States
 from ruview_actors.household.timers import Latch, Timer, Watch
 from ruview_actors.model.readings import Primitive, PrimitiveState
 from ruview_actors.settings.thresholds import Thresholds
+from ruview_actors.settings.sensors import SensorKind
 
 _Answers = dict[bool | None, PrimitiveState]
 
@@ -63,6 +64,16 @@ _NO_STILLNESS = _all(
         None, "This node has never reported someone still, so it may not tell that from movement."
     )
 )
+
+_NOT_OF_SENSOR = _all(PrimitiveState(None, "A sensor of this kind cannot tell this."))
+_OF_MOTION = {
+    present: _NOT_OF_SENSOR | {Primitive.ROOM_ACTIVE: state}
+    for present, state in {True: _ACTIVE[True], False: NOBODY, None: _TOO_SOON}.items()
+}
+
+
+def sensor_states(kind: SensorKind, present: bool | None) -> States:
+    return _OF_MOTION[present] if kind is SensorKind.MOTION else _NOT_OF_SENSOR
 
 
 class Activity(Struct, omit_defaults=True, gc=False):

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable
 
 import trio
+from msgspec import structs
 
 from ruview_actors.access.policy import Policy
 from ruview_actors.household.machine import Machine
@@ -24,6 +25,7 @@ from ruview_actors.household.memory import (
 )
 from ruview_actors.household.node import NodeState
 from ruview_actors.household.reports import Output, Report
+from ruview_actors.household.signs import sensor_report
 from ruview_actors.household.snapshot import Snapshot
 from ruview_actors.model.readings import Node, Primitive, Rate, Reading, Upstream
 from ruview_actors.sensing.cache import Cache, Changes, Roster
@@ -181,6 +183,7 @@ class _Run:
 
     def __init__(self, settings: Settings, saved: Saved) -> None:
         self._event_hold_s = settings.config.primitives.event_hold_s
+        self._kinds = settings.layout.kinds
         self._offset_s = time.time() - trio.current_time()
         self.machine = Machine(settings, trio.current_time() + self._offset_s, saved)
         self.has_sent_roster = False
@@ -207,6 +210,11 @@ class _Run:
         offset_s, heard, presence, fall = self._offset_s, node.heard, node.presence, node.last_fall
         heard_at = heard.at + offset_s if heard else 0
         read_at = presence.at + offset_s if presence else 0
+        flagged_at, flag_stamp = (fall.at + offset_s, fall.timestamp_ms) if fall else (0, 0)
+        if kind := self._kinds.get(node.node_id):
+            fresh = presence and presence.fresh_for_s > 0 and presence.is_fresh(trio.current_time())
+            report = sensor_report(kind, presence.present if presence and fresh else None, read_at)
+            return structs.replace(report, flagged_at=flagged_at, flag_stamp=flag_stamp)
         published = (
             {
                 name: (
@@ -230,8 +238,8 @@ class _Run:
             n_persons=presence.n_persons if presence else None,
             breathing_bpm=_bpm(node.breathing, heard),
             heart_bpm=_bpm(node.heart_rate, heard),
-            flagged_at=fall.at + offset_s if fall else 0,
-            flag_stamp=fall.timestamp_ms if fall else 0,
+            flagged_at=flagged_at,
+            flag_stamp=flag_stamp,
             published=published,
         )
 

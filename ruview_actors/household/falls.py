@@ -3,6 +3,7 @@
 - Flags from a room's nodes within 10 s of each other are one fall, with one id.
 - A flag that stays on for a minute is stuck. That is a fault of its sensor: from then on it neither
   opens a fall nor extends one, so that it cannot hide what the room's other nodes flag.
+  A fall sensor's flags are separate detections or presses, and never stuck.
 - Movement counts only from a node that flagged the fall and can tell stillness.
 """
 
@@ -45,13 +46,13 @@ class FallFlag(Struct, omit_defaults=True, gc=False):
     watched_s: float = 0  # the node's watch at the last one
     stuck: bool = False
 
-    def note(self, report: Report, watch: Watch) -> None:
+    def note(self, report: Report, watch: Watch, *, can_stick: bool) -> None:
         at = report.flagged_at
         gap_s = _STUCK_THROUGH_GAP_S if self.is_stuck(watch) else BURST_GAP_S + SLACK_S
         if not is_within(gap_s, self.last_at, at):
             self.first_at = at
         self.stamp, self.last_at, self.watched_s = report.flag_stamp, at, watch.seconds
-        self.stuck = at - self.first_at >= STUCK_AFTER_S
+        self.stuck = can_stick and at - self.first_at >= STUCK_AFTER_S
 
     def is_stuck(self, watch: Watch) -> bool:
         """Only seeing it off ends that: a restart or a short silence does not."""
@@ -70,7 +71,7 @@ def flag_fall(
 ) -> tuple[Event | None, Event] | None:
     """Take in the flag in a node's latest report. Return the fall before and after."""
     flag = node.flag = node.flag or FallFlag()
-    flag.note(node.latest, node.watch)
+    flag.note(node.latest, node.watch, can_stick=node.kind is None)
     if flag.stuck:
         return None
     at = flag.last_at

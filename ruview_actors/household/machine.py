@@ -29,7 +29,7 @@ from ruview_actors.household.memory import (
     shift_times,
 )
 from ruview_actors.household.node import NodeState
-from ruview_actors.household.reports import Checkpoint, Output, Report
+from ruview_actors.household.reports import Checkpoint, Output, Report, Stretch
 from ruview_actors.household.rooms import Place, RoomState, seen_by_one
 from ruview_actors.household.snapshot import (
     NO_DATA,
@@ -41,12 +41,14 @@ from ruview_actors.household.snapshot import (
 )
 from ruview_actors.household.telling import Teller
 from ruview_actors.household.timers import SLACK_S
+from ruview_actors.household.whereabouts import Whereabouts
 from ruview_actors.model.events import STAY, Fault
 from ruview_actors.model.nodes import NodeId, natural_order
 from ruview_actors.model.readings import MAX_FRESH_S, Primitive, Upstream
 from ruview_actors.model.times import to_ms
 from ruview_actors.settings.layout import Room
 from ruview_actors.settings.resolved import Settings
+from ruview_actors.settings.sensors import SensorKind
 
 CHECKPOINT_S = 15.0
 _REJUDGE_S = 1.0  # while nothing else changes, rates are looked at this often
@@ -69,6 +71,7 @@ class Machine:
         self._links, self._links_due_at = Links(), math.inf
         self._reporting: set[Place] = set()  # the configured rooms whose state is known
         self._moves: deque[Place] = deque(maxlen=_RECENT_MOVES)  # seen to fill or empty
+        self._whereabouts = Whereabouts()
         self.recall(Recollection(saved or {}, []))
         for node_id in settings.layout.node_ids:
             self._find(node_id)
@@ -101,7 +104,7 @@ class Machine:
         latest = node.latest
         flagged = report.flag_stamp not in (0, node.flag and node.flag.stamp)
         if (
-            not flagged
+            not (flagged or node.kind)
             and node.watch.running
             and now - node.watch.now_at < _REJUDGE_S
             and report.present is latest.present
@@ -133,8 +136,12 @@ class Machine:
             return
         for place in self._places.values():
             self._pass_time(place)
-        heard_at = max([self.since_at, *(node.latest.heard_at for node, _ in self._nodes.values())])
+            if any(node.kind and node.latest.present for node in place.nodes):
+                self._judge(place, time_has_passed=True)  # so that `last_sensed_ms` keeps up
+        nodes = [node for node, _ in self._nodes.values()]
+        heard_at = max([self.since_at, *(node.latest.heard_at for node in nodes if not node.kind)])
         hearing = self.now - heard_at < self._config.history.silent_after_s
+        hearing = hearing or any(node.kind and node.is_heard(now) for node in nodes)
         self._output.spans.append(Checkpoint(self.since_at, previous_at, self.now, hearing))
 
     def pause(self, now: float) -> None:
@@ -174,11 +181,13 @@ class Machine:
         """Restore the rooms that have said nothing since the start, and adopt what was told."""
         saved = recollection.saved
         for place in dict.fromkeys(self._find(each)[1] for each in saved_node_ids(saved)):
-            nodes = [load_node(saved, node.node_id) for node in place.nodes]
+            nodes = [load_node(saved, node.node_id).become(node.kind) for node in place.nodes]
             if any(node.latest.heard_at for node in place.nodes):
                 for node, earlier in zip(place.nodes, nodes, strict=True):
                     node.presence.tells_stillness |= earlier.presence.tells_stillness
-                    node.flag = node.flag or earlier.flag
+                    node.gives_rates |= earlier.gives_rates
+                    if not (node.flag and node.flag.stamp):
+                        node.flag = earlier.flag or node.flag
                 continue
             place.state = load(saved, room_key(place.room), RoomState) or RoomState()
             place.nodes = nodes
@@ -221,7 +230,7 @@ class Machine:
         if node_id not in self._nodes:
             layout = self._settings.layout
             room, simulator = layout.room_of(node_id), NodeId.parse(node_id).is_simulator
-            nodes = [NodeState(each) for each in room.nodes]
+            nodes = [NodeState(each).become(layout.kinds.get(each)) for each in room.nodes]
             entry = layout.rooms[room.name] if node_id in layout.room_names else None
             place = self._places[room] = Place(room, entry, simulator, RoomState(), nodes)
             self._nodes |= {node.node_id: (node, place) for node in nodes}
@@ -271,6 +280,9 @@ class Machine:
             self._pass_time(place)
         spans = [] if place.simulator else self._output.spans
         own = [node.judge(now, self._config, spans) for node in nodes]
+        if not place.simulator:
+            for node in nodes:
+                self._read_signs(place, node)
         was, arrived_at = state.settled, state.since_at
         cause = state.judge(nodes, now)
         others = self._note_move(place, was, arrived_at) if place.entry else ()
@@ -293,6 +305,20 @@ class Machine:
             heapq.heappush(self._deadlines, (due_at, next(self._serial), place))
         for other in others:
             self._judge(other)
+
+    def _read_signs(self, place: Place, node: NodeState) -> None:
+        now, signs = self.now, node.signs
+        if not signs.read(node.kind, node.latest if node.watch.running else None, now):
+            return
+        if not signs.lasting:
+            self._output.spans.append(Stretch(node.node_id, now, now + SLACK_S, True, True))
+        if node.kind is SensorKind.DOOR:
+            inside = (each for each, _ in self._nodes.values() if each.senses_presence)
+            last_at = max((each.signs.last_at(now) for each in inside), default=0)
+            self._whereabouts.note_door(now - last_at, now)
+        elif not signs.restless:
+            self._whereabouts.note_movement(place.room.name, node.node_id, now)
+        self.snapshot.door_was_last = bool(self._whereabouts.door_at)
 
     def _note_move(self, place: Place, was: bool | None, arrived_at: float) -> list[Place]:
         """Follow a configured room. Return the other rooms whose primitives that changes."""
@@ -354,11 +380,15 @@ class Machine:
                 alone = primitives | part
         else:
             primitives = alone = STALE if node.heard_at else NO_DATA
-        stuck = node.flag and node.flag.is_stuck(node.watch)
+        fault = Fault.NEVER_QUIET if node.signs.restless else None
+        if node.flag and node.flag.is_stuck(node.watch):
+            fault = Fault.FALL_FLAG_STUCK
         view = NodeView(
             node_id=node.node_id,
             room=place.room,
             simulator=place.simulator,
+            kind=node.kind,
+            is_on=node.signs.on,
             heard=heard,
             live=node.watch.running,
             present=presence.present,
@@ -369,17 +399,19 @@ class Machine:
             last_sensed_ms=_ms(presence.sensed_at),
             last_fall_ms=_ms(node.flag.last_at) if node.flag else None,
             tells_stillness=presence.tells_stillness,
+            gives_rates=node.gives_rates,
             flags_falls=node.flag is not None,
-            fault=Fault.FALL_FLAG_STUCK if stuck else None,
+            fault=fault,
             primitives=primitives,
             own_primitives=alone,
         )
         before = self.snapshot.nodes.get(node.node_id)
         self.snapshot.nodes[node.node_id] = view
-        if before is None or (before.present, before.primitives, before.own_primitives) != (
-            view.present,
-            primitives,
-            alone,
+        if (
+            before is None
+            or (before.present, before.primitives, before.own_primitives)
+            != (view.present, primitives, alone)
+            or (node.kind and before.is_on is not view.is_on)
         ):
             self._output.views.append((before, view))
         return view

@@ -2,13 +2,15 @@
 
 from msgspec import Struct, field, structs
 
-from ruview_actors.household.activity import Activity
+from ruview_actors.household.activity import Activity, sensor_states
 from ruview_actors.household.falls import Fall, FallFlag
 from ruview_actors.household.presence import HeldPresence
 from ruview_actors.household.reports import NO_REPORT, Report, Span, Stretch, Vacancy
+from ruview_actors.household.signs import Signs
 from ruview_actors.household.snapshot import States
 from ruview_actors.household.timers import SLACK_S, Timer, Watch, is_within
 from ruview_actors.settings.config import Config
+from ruview_actors.settings.sensors import SILENT_ON_PRESENCE, SensorKind
 
 _FORGETFUL_GAP_S = 3600  # after this long unobserved, not even what was on is taken to go on
 _MOTION_S = 60
@@ -16,6 +18,7 @@ _MOTION_S = 60
 
 class NodeState(Struct, omit_defaults=True):
     node_id: str
+    kind: SensorKind | None = None  # None for one of RuView's
     latest: Report = NO_REPORT
     sensing: Report = NO_REPORT  # the last that sensed someone
     heard_at: float = 0
@@ -24,9 +27,22 @@ class NodeState(Struct, omit_defaults=True):
     unbroken: Timer | None = None  # since then
     presence: HeldPresence = field(default_factory=HeldPresence)
     activity: Activity = field(default_factory=Activity)
+    signs: Signs = field(default_factory=Signs)
+    gives_rates: bool = False
     moving_share: float = 0  # of about the last minute
     flag: FallFlag | None = None  # None: it has never flagged a fall
     falls: list[Fall] = []  # the last day's that it flagged first
+
+    def become(self, kind: SensorKind | None) -> "NodeState":
+        """What it learnt as another kind of sensor does not carry over."""
+        node = self if kind is self.kind else NodeState(self.node_id, kind, falls=self.falls)
+        if kind is SensorKind.FALL:
+            node.flag = node.flag or FallFlag()
+        return node
+
+    @property
+    def senses_presence(self) -> bool:
+        return self.kind not in SILENT_ON_PRESENCE
 
     def is_heard(self, now: float) -> bool:
         return now < self.latest.heard_until_at + SLACK_S / 2
@@ -35,9 +51,13 @@ class NodeState(Struct, omit_defaults=True):
         """Count the time since the last step, as things stood during it."""
         watch, latest, start = self.watch, self.latest, self.watch.now_at
         watch.advance(now, latest.fresh_until_at)
-        if (present := self.presence.present) is None:
-            return
         end = watch.ran_until_at
+        if (present := self.presence.present) is None:
+            if watch.running and not self.senses_presence:
+                spans.append(Stretch(self.node_id, start, end, False))
+            return
+        if self.kind and latest.present:  # a sensor does not repeat itself
+            self.presence.sensed_at = end
         moving = latest.motion if latest.present or not latest.motion else None
         self.moving_share += (bool(moving) - self.moving_share) * min(1, (end - start) / _MOTION_S)
         if latest.present:
@@ -47,9 +67,11 @@ class NodeState(Struct, omit_defaults=True):
             spans.append(Stretch(self.node_id, start, end, present, moving))
 
     def read(self, report: Report) -> None:
-        if report.read_at != self.latest.read_at:
+        if self.senses_presence if self.kind else report.read_at != self.latest.read_at:
             self.presence.read(report)
             self.sensing = report if report.present else self.sensing
+        if not self.gives_rates and (report.breathing_bpm or report.heart_bpm):
+            self.gives_rates = True
         self.latest, self.heard_at = report, report.heard_at or self.heard_at
 
     def judge(self, now: float, config: Config, spans: list[Span]) -> States:
@@ -65,14 +87,17 @@ class NodeState(Struct, omit_defaults=True):
             ):
                 self._interrupt(now)
             held_from = presence.held_from_at
-            presence.judge(watch, latest, config.history.departure_hold_s)
+            if self.senses_presence:
+                presence.judge(watch, latest, config.history.departure_hold_s)
             if held_from and presence.present is False:
                 spans.append(Vacancy(self.node_id, held_from, now))
+        if self.kind:
+            return sensor_states(self.kind, presence.present)
         return self.activity.judge(watch, presence, latest, self.sensing, config.primitives)
 
     def due_at(self, now: float) -> float:
         """When it must next be judged if nothing more comes."""
-        latest, due_at = self.latest, now + self.watch.due_in_s
+        latest, due_at = self.latest, min(now + self.watch.due_in_s, self.signs.due_at + SLACK_S)
         if self.watch.running:
             due_at = min(due_at, latest.fresh_until_at + SLACK_S)
         if self.is_heard(now):
@@ -83,6 +108,7 @@ class NodeState(Struct, omit_defaults=True):
         """From here on it is not observed, until it next reports."""
         self.latest = self.sensing = NO_REPORT
         self.watch.running = False
+        self.signs.read(self.kind, None, self.watch.ran_until_at)
         self.presence.lose()
 
     def saved(self, *, with_rates: bool) -> "NodeState":
@@ -108,6 +134,8 @@ class NodeState(Struct, omit_defaults=True):
             self.activity = Activity(judged_s=self.watch.seconds)
         if presence.since_at < before_at:
             presence.since_at, presence.since_exact = min(before_at, now), False
+        if self.signs.ended_at < before_at and not self.signs.lasting:
+            self.signs = Signs(on=self.signs.on)
         days = self.activity.longest_still_s
         self.activity.longest_still_s = {d: s for d, s in days.items() if d * 86_400 >= before_at}
         if self.flag and self.flag.last_at < before_at:

@@ -55,6 +55,9 @@ class RoomState(Struct, omit_defaults=True):
     def judge(self, nodes: Sequence[NodeState], now: float) -> NodeState | None:
         """Return the node that dates the state, unless it is unknown."""
         was = self.occupied
+        if not (nodes := [node for node in nodes if node.senses_presence]):
+            self.occupied = None
+            return None
         holding = [node for node in nodes if node.presence.present]
         if not holding and any(node.presence.present is None for node in nodes):
             if was is not None:

@@ -14,6 +14,7 @@ from ruview_actors.model.nodes import NodeFilter
 from ruview_actors.model.readings import Presence, Primitive, PrimitiveState
 from ruview_actors.model.times import local_time
 from ruview_actors.settings.layout import Room
+from ruview_actors.settings.sensors import SILENT_ON_PRESENCE, SensorKind
 
 States = dict[Primitive, PrimitiveState]
 
@@ -33,6 +34,20 @@ class Occupancy(StrEnum):
     UNKNOWN = "unknown"
 
 
+class HomeState(StrEnum):
+    OCCUPIED = "occupied"
+    EMPTY = "empty"
+    OUT = "out"  # empty, and a door was the last sign of life
+    UNKNOWN = "unknown"
+
+
+class Ability(StrEnum):
+    PRESENCE = "presence"
+    STILLNESS = "stillness"
+    RATES = "rates"
+    FALLS = "falls"
+
+
 OCCUPANCY = {True: Occupancy.OCCUPIED, False: Occupancy.EMPTY, None: Occupancy.UNKNOWN}
 
 
@@ -40,6 +55,8 @@ class NodeView(Struct, frozen=True, kw_only=True, gc=False):
     node_id: str
     room: Room
     simulator: bool = False
+    kind: SensorKind | None = None
+    is_on: bool | None = None  # its own last word, if fresh; for a door, open
     heard: bool = False  # it has fresh data of any kind
     live: bool = False  # it has a fresh word on presence
     present: bool | None = None  # the held value
@@ -50,10 +67,15 @@ class NodeView(Struct, frozen=True, kw_only=True, gc=False):
     last_sensed_ms: int | None = None
     last_fall_ms: int | None = None
     tells_stillness: bool = False
+    gives_rates: bool = False
     flags_falls: bool = False
     fault: Fault | None = None
     primitives: States
     own_primitives: States  # without what the room's other nodes add
+
+    @property
+    def senses_presence(self) -> bool:
+        return self.kind not in SILENT_ON_PRESENCE
 
 
 class RoomView(Struct, frozen=True, gc=False):
@@ -71,6 +93,8 @@ class RoomStatus(Struct, kw_only=True, gc=False):
     since_exact: bool  # False: it was already so then, and nothing is known of the time before
     n_persons: int | None  # the largest estimate among its nodes
     node_ids: Sequence[str]
+    rests_on: list[str]  # the nodes that hold someone, all that say nobody, or those in doubt
+    can_tell: list[Ability]
     silent_node_ids: list[str]
     faults: dict[str, Fault]  # by node
 
@@ -80,6 +104,11 @@ class HomeView(Struct, frozen=True, gc=False):
     partial: bool
     since_ms: int | None  # it has been so for at least this long
     last_seen: LastSeen | None
+    out: bool = False
+
+    @property
+    def whereabouts(self) -> HomeState:
+        return HomeState.OUT if self.out else HomeState(self.state.value)
 
 
 class Snapshot(Struct):
@@ -90,11 +119,13 @@ class Snapshot(Struct):
     rooms: list[Room] = []  # the configured ones first; the simulator is in none
     room_views: dict[Room, RoomView] = {}
     unreached: list[str] = []  # links that may yet bring nodes of which nothing is known
+    door_was_last: bool = False
 
     def room(self, room: Room, granted: NodeFilter) -> RoomStatus:
         node_ids = granted.among(room.nodes)
         nodes = [self.nodes[node_id] for node_id in node_ids]
         holding = [node for node in nodes if node.present]
+        sensing = [node for node in nodes if node.senses_presence]
         view = self.room_views[room]
         if partial := len(node_ids) < len(room.nodes):
             first = min(holding, key=lambda node: node.since_ms or 0, default=None)
@@ -109,6 +140,12 @@ class Snapshot(Struct):
             since_exact=view.since_exact,
             n_persons=0 if view.state is Occupancy.EMPTY else max(counts, default=None),
             node_ids=node_ids,
+            rests_on=[
+                node.node_id
+                for node in holding or sensing
+                if holding or node.present is None or view.state is Occupancy.EMPTY
+            ],
+            can_tell=abilities(nodes),
             silent_node_ids=[node.node_id for node in nodes if not node.live],
             faults={node.node_id: node.fault for node in nodes if node.fault},
         )
@@ -118,7 +155,8 @@ class Snapshot(Struct):
         nodes = [node for node in self.nodes.values() if not node.simulator]
         seen = nodes if granted.is_all else [node for node in nodes if node.node_id in granted]
         partial = len(seen) < len(nodes)
-        last = max(seen, key=lambda node: node.last_sensed_ms or 0, default=None)
+        seen = [node for node in seen if node.senses_presence]
+        last = max(seen, key=_recency, default=None)
         last_seen = None
         if last and last.last_sensed_ms:
             last_seen = LastSeen(last.room.name, last.last_sensed_ms)
@@ -126,17 +164,40 @@ class Snapshot(Struct):
             return HomeView(Occupancy.OCCUPIED, partial, min(stays), last_seen)
         if partial or self.unreached or not seen or any(node.present is None for node in seen):
             return HomeView(Occupancy.UNKNOWN, partial, None, last_seen)
-        return HomeView(Occupancy.EMPTY, False, max(node.since_ms or 0 for node in seen), last_seen)
+        since_ms = max(node.since_ms or 0 for node in seen)
+        return HomeView(Occupancy.EMPTY, False, since_ms, last_seen, self.door_was_last)
 
     def blinded(self) -> "Snapshot":
         """The same nodes and rooms, with nothing known of the present."""
-        unknown = {"live": False, "present": None, "primitives": STALE, "own_primitives": STALE}
+        unknown: dict[str, object] = {"live": False, "present": None, "is_on": None}
+        unknown |= {"primitives": STALE, "own_primitives": STALE}
         nodes = {key: structs.replace(view, **unknown) for key, view in self.nodes.items()}
         return structs.replace(self, nodes=nodes, room_views=dict.fromkeys(self.rooms, RoomView()))
 
 
+def _recency(node: NodeView) -> tuple[bool, int]:
+    """A restless node may sense only a fan."""
+    trusted = node.fault is not Fault.NEVER_QUIET
+    return trusted and bool(node.last_sensed_ms), node.last_sensed_ms or 0
+
+
+def abilities(nodes: Sequence[NodeView]) -> list[Ability]:
+    """What these nodes of a room have shown that they can tell, between them."""
+    kinds = {node.kind for node in nodes}
+    able = {
+        Ability.PRESENCE: any(n.senses_presence and (n.kind or n.since_ms) for n in nodes),
+        Ability.STILLNESS: any(node.tells_stillness for node in nodes)
+        or kinds >= {SensorKind.OCCUPANCY, SensorKind.MOTION},
+        Ability.RATES: any(node.gives_rates for node in nodes),
+        Ability.FALLS: any(node.flags_falls for node in nodes),
+    }
+    return [ability for ability, can in able.items() if can]
+
+
 def held_presence(reading: Presence, view: NodeView | None, now: float) -> bool | None:
     """The held value as of a cached reading, which may be one step ahead of the view, or stale."""
+    if view and not view.senses_presence:
+        return None
     if reading.present or view is None:
         return reading.present or None
     return view.present if reading.is_fresh(now) else view.when_last_fresh

@@ -68,9 +68,14 @@ class Teller:
                 self.emit(EventKind.NODE_BACK, place, node_id, (node_id,), now)
             elif not view.heard and now >= silent_at and _turns(state, SILENCE, node_id, True):
                 self.emit(EventKind.NODE_SILENT, place, node_id, (node_id,), quiet_at)
-            if node.flag and _turns(state, Fault.FALL_FLAG_STUCK.value, node_id, bool(view.fault)):
-                details = {"fault": Fault.FALL_FLAG_STUCK, "active": bool(view.fault)}
-                self.emit(EventKind.SENSOR_FAULT, place, node_id, (node_id,), now, **details)
+            faults = (
+                (Fault.FALL_FLAG_STUCK, node.flag and view.fault is Fault.FALL_FLAG_STUCK),
+                (Fault.NEVER_QUIET, node.signs.restless),
+            )
+            for fault, active in faults:
+                if _turns(state, fault.value, node_id, active):
+                    details = {"fault": fault, "active": active}
+                    self.emit(EventKind.SENSOR_FAULT, place, node_id, (node_id,), now, **details)
         return due_at
 
     def emit(

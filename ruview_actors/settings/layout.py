@@ -9,6 +9,7 @@ from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.model.nodes import NodeFilter, NodeId, natural_order
 from ruview_actors.model.text import first_of, folded, quoted
 from ruview_actors.settings.config import Config, RoomEntry
+from ruview_actors.settings.sensors import SILENT_ON_PRESENCE, SensorKind
 
 
 class Room(Struct, frozen=True, gc=False):
@@ -23,21 +24,25 @@ class Layout:
     names: Mapping[str, str]  # node id -> name
     rooms: Mapping[str, RoomEntry]  # room name -> room, whose nodes are ids
     room_names: Mapping[str, str]  # node id -> room name
+    kinds: Mapping[str, SensorKind]  # node id -> kind, of those that are `[sensors]`
     _ids: Mapping[str, str]  # folded name -> node id
 
     @classmethod
     def of(cls, config: Config) -> "Layout":
         names = {node_id.strip(): node.name.strip() for node_id, node in config.nodes.items()}
-        ids: dict[str, str] = {}
+        ids = {folded(name): name for name in config.sensors}
+        if len(ids) < len(config.sensors):
+            raise ValueError("two sensors' names differ only in letter case; change one")
         for node_id, name in names.items():
             looks_like_an_id = name in names or NodeId.parse(name).local.isdecimal()
-            if folded(name) in ids or (looks_like_an_id and name != node_id):
+            if ids.get(folded(name), node_id) != node_id or (looks_like_an_id and name != node_id):
                 raise ValueError(f"the node name {quoted(name)} could mean two nodes; change it")
             ids[folded(name)] = node_id
 
         rooms: dict[str, RoomEntry] = {}
         room_names: dict[str, str] = {}
-        layout = cls(names, rooms, room_names, ids)
+        kinds = {name: sensor.kind for name, sensor in config.sensors.items()}
+        layout = cls(names, rooms, room_names, kinds, ids)
         for name, room in config.rooms.items():
             nodes = _real(dict.fromkeys(map(layout.node_id, room.nodes)))
             rooms[name] = attrs.evolve(room, nodes=nodes)
@@ -53,7 +58,11 @@ class Layout:
     @property
     def node_ids(self) -> list[str]:
         """The nodes that config.toml speaks of."""
-        return list({**self.room_names, **self.names})
+        return list({**self.room_names, **self.names, **self.kinds})
+
+    def senses_presence(self, node_id: str) -> bool:
+        """A door or a fall sensor neither fills a room nor keeps it from being empty."""
+        return self.kinds.get(node_id) not in SILENT_ON_PRESENCE
 
     def room_of(self, node_id: str) -> Room:
         if (name := self.room_names.get(node_id)) is not None:
@@ -64,7 +73,7 @@ class Layout:
     def rooms_of(self, node_ids: Iterable[str]) -> list[Room]:
         """The configured rooms in their order, then one for each other node."""
         leaders = [room.nodes[0] for room in self.rooms.values() if room.nodes]
-        others = sorted({*node_ids, *self.names} - self.room_names.keys(), key=natural_order)
+        others = sorted({*node_ids, *self.node_ids} - self.room_names.keys(), key=natural_order)
         return [self.room_of(node_id) for node_id in (*leaders, *_real(others))]
 
     def room_name(self, spelled: str) -> str | None:
