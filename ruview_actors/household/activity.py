@@ -12,8 +12,8 @@ from ruview_actors.household.reports import Report
 from ruview_actors.household.snapshot import ROOM_PRIMITIVES, States
 from ruview_actors.household.timers import Latch, Timer, Watch
 from ruview_actors.model.readings import Primitive, PrimitiveState
-from ruview_actors.settings.thresholds import Thresholds
 from ruview_actors.settings.sensors import SensorKind
+from ruview_actors.settings.thresholds import Thresholds
 
 _Answers = dict[bool | None, PrimitiveState]
 

@@ -210,10 +210,12 @@ class _Run:
         offset_s, heard, presence, fall = self._offset_s, node.heard, node.presence, node.last_fall
         heard_at = heard.at + offset_s if heard else 0
         read_at = presence.at + offset_s if presence else 0
+        fresh_until_at = read_at + presence.fresh_for_s if presence else 0
         flagged_at, flag_stamp = (fall.at + offset_s, fall.timestamp_ms) if fall else (0, 0)
         if kind := self._kinds.get(node.node_id):
             fresh = presence and presence.fresh_for_s > 0 and presence.is_fresh(trio.current_time())
-            report = sensor_report(kind, presence.present if presence and fresh else None, read_at)
+            on = presence.present if presence and fresh else None
+            report = sensor_report(kind, on, read_at, fresh_until_at)
             return structs.replace(report, flagged_at=flagged_at, flag_stamp=flag_stamp)
         published = (
             {
@@ -232,7 +234,7 @@ class _Run:
             heard_at=heard_at,
             heard_until_at=heard_at + heard.fresh_for_s if heard else 0,
             read_at=read_at,
-            fresh_until_at=read_at + presence.fresh_for_s if presence else 0,
+            fresh_until_at=fresh_until_at,
             present=bool(presence and presence.present),
             motion=presence.motion if presence else None,
             n_persons=presence.n_persons if presence else None,

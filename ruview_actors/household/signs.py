@@ -21,9 +21,9 @@ QUIET_S = 300
 RESTLESS_AFTER_S = 86_400
 
 
-def sensor_report(kind: SensorKind, on: bool | None, at: float) -> Report:
-    """A sensor's state, which stands until the next. None: it is unavailable."""
-    until_at = 0 if on is None else math.inf
+def sensor_report(kind: SensorKind, on: bool | None, at: float, until_at: float) -> Report:
+    """A sensor's state. None: it is unavailable."""
+    until_at = 0 if on is None else until_at
     return Report(
         heard_at=at,
         heard_until_at=until_at,

@@ -69,7 +69,7 @@ class Teller:
             elif not view.heard and now >= silent_at and _turns(state, SILENCE, node_id, True):
                 self.emit(EventKind.NODE_SILENT, place, node_id, (node_id,), quiet_at)
             faults = (
-                (Fault.FALL_FLAG_STUCK, node.flag and view.fault is Fault.FALL_FLAG_STUCK),
+                (Fault.FALL_FLAG_STUCK, view.fault is Fault.FALL_FLAG_STUCK),
                 (Fault.NEVER_QUIET, node.signs.restless),
             )
             for fault, active in faults:

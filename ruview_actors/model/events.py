@@ -34,6 +34,7 @@ INCIDENTS = (EventKind.FALL, EventKind.INACTIVITY, EventKind.RULE)  # open until
 
 class Fault(StrEnum):
     FALL_FLAG_STUCK = "fall_flag_stuck"
+    NEVER_QUIET = "never_quiet"
     RULE_BLIND = "rule_blind"  # its sensors are silent, so it cannot be judged
 
 
@@ -72,6 +73,8 @@ _PHRASES = {
 }
 _FAULTS = {
     Fault.FALL_FLAG_STUCK: "the fall flag is stuck on, so new falls cannot be told",
+    Fault.NEVER_QUIET: "it has sensed movement for a whole day and night, as a fan or a bad "
+    "calibration makes it do, so it counts as no sign of life",
     Fault.RULE_BLIND: "its sensors are silent",
 }
 
