@@ -85,6 +85,8 @@ def _report(summary: Summary) -> Iterator[str]:
     yield f"Events: {counts or 'none'}"
     for fall in summary.falls:
         yield f"  {fall.time}  {fall.describe()}{'  [OPEN]' if fall.is_open else ''}"
+    if summary.paused_s:
+        yield f"Sensing was paused for {_duration(summary.paused_s)} of this time."
     if summary.not_recording_s:
         yield f"Nothing was recording for {_duration(summary.not_recording_s)} of this time."
     for room in summary.rooms:

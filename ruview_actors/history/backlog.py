@@ -86,6 +86,9 @@ class Backlog:
     def unstored_incidents(self) -> list[Event]:
         return [incident for incident, is_new in self._incidents.values() if is_new]
 
+    def unstored_changes(self) -> list[Event]:
+        return list(self._changes)
+
     def peek(self) -> Batch:
         is_last = max(len(self._incidents), len(self._changes), len(self._slices)) <= _BATCH
         return Batch(

@@ -7,11 +7,12 @@ makes no second event.
 import sqlite3
 from collections.abc import Iterable, Sequence
 from datetime import tzinfo
+from itertools import zip_longest
 
 import msgspec
 from msgspec import UNSET, Struct, structs
 
-from ruview_actors.model.events import INCIDENTS, Event, EventKind, Subject
+from ruview_actors.model.events import INCIDENTS, PAUSE, Event, EventKind, Subject
 from ruview_actors.model.nodes import ALL_NODES, NodeFilter
 from ruview_actors.model.times import now_ms
 from ruview_actors.storage.sqlite import transaction
@@ -54,6 +55,15 @@ class OpenIncidents(Struct, frozen=True):
     newest_first: Sequence[Event] = ()
 
 
+class Pause(Struct, frozen=True):
+    event: Event  # the one that began it
+    ended_ms: int | None  # None: no end is stored
+
+    def overlap_ms(self, since_ms: int, until_ms: int) -> int:
+        end_ms = self.ended_ms or self.event.until_ms or until_ms
+        return max(0, min(end_ms, until_ms) - max(self.event.timestamp_ms, since_ms))
+
+
 class Journal:
     def __init__(self, database: sqlite3.Connection, zone: tzinfo) -> None:
         self._database = database
@@ -88,13 +98,19 @@ class Journal:
         )
 
     def _is_known(self, event: Event) -> bool:
-        on, stored_ms = self._database.execute(
-            "SELECT is_on, timestamp_ms FROM events WHERE subject = ? AND topic = ? "
-            "ORDER BY seq DESC LIMIT 1",
+        row = self._database.execute(
+            "SELECT body FROM events WHERE subject = ? AND topic = ? ORDER BY seq DESC LIMIT 1",
             (_text(event.subject), event.topic),
-        ).fetchone() or (False, 0)
+        ).fetchone()
+        if row is None:
+            return not event.is_on
+        last = msgspec.json.decode(row[0], type=Event)
+        if event.is_on and (last.until_ms, last.keep_falls) != (event.until_ms, event.keep_falls):
+            is_same = False  # a switch was set again, on other terms
+        else:
+            is_same = last.is_on == event.is_on
         # A stored time in the future means that the clock was set back, not that this is old.
-        return on == event.is_on or event.timestamp_ms < stored_ms <= now_ms()
+        return is_same or event.timestamp_ms < last.timestamp_ms <= now_ms()
 
     def _amend_fall(self, fall: Event) -> bool:
         """Bring the stored form of `fall` up to date, if there is one, under whatever id."""
@@ -209,6 +225,21 @@ class Journal:
             },
         ).fetchone()
         return msgspec.json.decode(found, type=list[Tally])
+
+    def pauses(self, limit: int) -> list[Pause]:
+        """The newest, oldest first. One that is set again on other terms counts as two."""
+        events = self._events(
+            "SELECT seq, body FROM events WHERE subject = :subject AND topic = :topic "
+            "ORDER BY seq DESC LIMIT :limit",
+            {"subject": _text(Subject(home=True, shared=True)), "topic": PAUSE, "limit": 2 * limit},
+            ALL_NODES,
+        )
+        ends = [later.timestamp_ms for later in events[1:]]
+        return [
+            Pause(event, end_ms and min(end_ms, event.until_ms or end_ms))
+            for event, end_ms in zip_longest(events, ends)
+            if event.is_on
+        ]
 
     def topics_on(self) -> list[tuple[Subject, str]]:
         """Those whose last stored event turned them on."""

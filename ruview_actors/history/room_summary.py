@@ -9,7 +9,7 @@ from typing import Literal
 import trio
 from msgspec import UNSET, Struct, UnsetType
 
-from ruview_actors.history.journal import Tally
+from ruview_actors.history.journal import Pause, Tally
 from ruview_actors.history.minutes import SECONDS, WIDTH, Figure
 from ruview_actors.history.period import Period
 from ruview_actors.model.events import EventKind
@@ -24,7 +24,7 @@ class Gap(Struct, gc=False):
     start: str
     end: str
     no_data_s: int
-    reason: Literal["not_recording", "sensors_silent", "not_granted"]  # of most of it
+    reason: Literal["paused", "not_recording", "sensors_silent", "not_granted"]  # of most of it
 
 
 class Stillness(Struct, gc=False):
@@ -87,9 +87,11 @@ class RoomMinutes:
     It works on the loop, yielding between steps: a thread would hold the GIL for longer.
     """
 
-    def __init__(self, room: Room, period: Period, *, partial: bool, withheld: bool) -> None:
+    def __init__(
+        self, room: Room, period: Period, pauses: Sequence[Pause], *, partial: bool, withheld: bool
+    ) -> None:
         """`withheld`: the room has other nodes, which the caller may not hear of."""
-        self._room, self._period = room, period
+        self._room, self._period, self._pauses = room, period, pauses
         self._partial, self._withheld = partial, withheld
         self._seconds: dict[Figure, bytes] = {}  # the largest among its nodes
         self._known_by_all = b""
@@ -193,10 +195,18 @@ class RoomMinutes:
         span = period.seconds(first, end)
         missing = span - sum(period.cut(known, first, end))
         unrecorded = span - sum(period.cut(recording, first, end))
-        reason: Literal["not_granted", "sensors_silent"]
-        reason = "not_granted" if self._withheld else "sensors_silent"
-        start, stop = period.time(first), period.time(end)
-        return Gap(start, stop, missing, "not_recording" if 2 * unrecorded >= missing else reason)
+        gap = Gap(period.time(first), period.time(end), missing, "sensors_silent")
+        if 2 * unrecorded >= missing:
+            paused = paused_s(self._pauses, period, first, end)
+            gap.reason = "paused" if 2 * paused >= unrecorded else "not_recording"
+        elif self._withheld:
+            gap.reason = "not_granted"
+        return gap
+
+
+def paused_s(pauses: Sequence[Pause], period: Period, first: int, end: int) -> int:
+    since_ms, until_ms = period.unix_ms(first), period.unix_ms(end)
+    return round(sum(pause.overlap_ms(since_ms, until_ms) for pause in pauses) / 1000)
 
 
 def _larger(ours: bytes, theirs: bytes) -> bytes:

@@ -26,7 +26,11 @@ class Recording(Struct, kw_only=True, gc=False):
 
 def last_break(coverage: Coverage) -> str:
     start = f"from {iso_utc(coverage.previous_ms)} " if coverage.previous_ms else ""
-    return f"Nothing was recording {start}until {iso_utc(coverage.since_ms)}: that time is unknown."
+    pause, gap_ms = coverage.last_pause, coverage.since_ms - coverage.previous_ms
+    paused_ms = pause.overlap_ms(coverage.previous_ms, coverage.since_ms) if pause else 0
+    is_pause = paused_ms and gap_ms - paused_ms < STALLED_MS
+    cause = "Sensing was paused" if is_pause else "Nothing was recording"
+    return f"{cause} {start}until {iso_utc(coverage.since_ms)}: that time is unknown."
 
 
 def is_current(coverage: Coverage) -> bool:
@@ -58,4 +62,6 @@ def recording_lock(home: Home) -> BaseFileLock:
 def _by_nobody(coverage: Coverage) -> Recording:
     since = f"since {iso_utc(coverage.written_ms)}" if coverage.written_ms else "yet"
     problem = f"nothing has been recorded {since}"
+    if coverage.last_pause and coverage.last_pause.overlap_ms(now_ms(), now_ms() + 1):
+        problem = f"sensing is paused, so {problem}"
     return Recording(by="nobody", since_ms=None, note=None, problem=problem)

@@ -8,7 +8,8 @@ from msgspec import Struct, structs
 
 from ruview_actors.history import minutes
 from ruview_actors.history.backlog import Batch
-from ruview_actors.history.journal import Journal
+from ruview_actors.history.deliveries import Deliveries
+from ruview_actors.history.journal import Journal, Pause
 from ruview_actors.household.memory import Erasure, Recollection, Saved, erased, node_key
 from ruview_actors.household.reports import Checkpoint
 from ruview_actors.model.events import Event, EventKind
@@ -47,6 +48,11 @@ _MIGRATIONS = (
             body, '$.server', coalesce(json_extract(subject, '$.server'), ''))
         WHERE json_extract(subject, '$.nodes') IS NULL
     """,
+    """
+    CREATE TABLE alerting (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+    DELETE FROM deliveries
+        WHERE sent_ms NOT NULL AND seq IN (SELECT seq FROM events WHERE acknowledged)
+    """,
 )
 _PURGE_MEMORY_MS = 3_600_000
 _SEAMLESS_MS = 1_000
@@ -62,6 +68,7 @@ class Coverage(Struct, frozen=True):
     written_ms: int = 0  # history is stored up to here
     hearing: bool = True  # whether any node reaches it
     wanted_ms: int = 0  # when a process that does hear nodes last asked to take over
+    last_pause: Pause | None = None  # from the journal
 
     def continued_by(self, checkpoint: Checkpoint) -> "Coverage":
         progress = Coverage(
@@ -74,8 +81,12 @@ class Coverage(Struct, frozen=True):
             <= progress.written_ms + _SEAMLESS_MS
         ):
             previous_ms, since_ms = min(self.written_ms, progress.since_ms), progress.since_ms
-        return Coverage(
-            previous_ms, since_ms, progress.written_ms, progress.hearing, self.wanted_ms
+        return structs.replace(
+            self,
+            previous_ms=previous_ms,
+            since_ms=since_ms,
+            written_ms=progress.written_ms,
+            hearing=progress.hearing,
         )
 
 
@@ -86,6 +97,7 @@ class Store:
         self._retention_ms = int(settings.config.history.retention_days * DAY_MS)
         self._database = open_database(settings.home.history_file, _APPLICATION_ID, _MIGRATIONS)
         self.journal = Journal(self._database, self.zone)
+        self.deliveries = Deliveries(self._database)
 
     def close(self) -> None:
         self._database.close()
@@ -98,7 +110,8 @@ class Store:
     def coverage(self) -> Coverage:
         if (row := self._database.execute("SELECT * FROM watch").fetchone()) is None:
             raise StorageError("its record of who is recording is missing")
-        return Coverage(*row)
+        pauses = self.journal.pauses(1)
+        return structs.replace(Coverage(*row), last_pause=pauses[-1] if pauses else None)
 
     def ask_to_take_over(self) -> None:
         self._database.execute("UPDATE watch SET wanted_ms = ?", (now_ms(),))
@@ -130,7 +143,9 @@ class Store:
     def _advance(self, progress: Checkpoint) -> None:
         merged = self.coverage().continued_by(progress)
         self._database.execute("DELETE FROM watch")
-        self._database.execute("INSERT INTO watch VALUES (?, ?, ?, ?, ?)", structs.astuple(merged))
+        self._database.execute(
+            "INSERT INTO watch VALUES (?, ?, ?, ?, ?)", structs.astuple(merged)[:5]
+        )
 
     def recollection(self) -> Recollection:
         return Recollection(self._saved(), self.journal.topics_on())

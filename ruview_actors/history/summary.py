@@ -14,7 +14,7 @@ from msgspec import Struct
 from ruview_actors.history.journal import Selection
 from ruview_actors.history.minutes import RECORDER, WIDTH, Figure
 from ruview_actors.history.period import Period
-from ruview_actors.history.room_summary import RoomMinutes, RoomSummary
+from ruview_actors.history.room_summary import RoomMinutes, RoomSummary, paused_s
 from ruview_actors.history.status import Recording
 from ruview_actors.history.store import Store
 from ruview_actors.model.errors import Code, Refusal
@@ -30,6 +30,7 @@ MAX_BYTES = 9_900
 MAX_ROOMS = 16
 MAX_FALLS = 5
 MAX_GAPS = 20
+MAX_PAUSES = 1000
 
 
 class Use(Protocol):
@@ -58,7 +59,8 @@ class Summary(Struct, kw_only=True):
     simulated: bool
     partial: bool  # some of the home's nodes are not granted
     recording: Recording
-    not_recording_s: int
+    not_recording_s: int  # apart from pauses
+    paused_s: int
     events: dict[EventKind, int]
     falls: list[Event]  # the latest
     series_edges: list[str]  # one more than the parts in each room's series
@@ -86,10 +88,11 @@ async def summarise(
     def read(node_id: str, store: Store) -> bytes:
         return store.minutes_of(node_id, period.kept, period.end)
 
-    tallies, falls, own = await use(
+    tallies, falls, pauses, own = await use(
         lambda store: (
             store.journal.tallies(selection),
             store.journal.page(of_falls, None, MAX_FALLS),
+            store.journal.pauses(MAX_PAUSES),
             read(RECORDER, store),
         )
     )
@@ -100,13 +103,15 @@ async def summarise(
     for room in rooms[:MAX_ROOMS]:
         is_part = room != settings.layout.room_of(room.nodes[0])
         withheld = is_part and request.node_id is None
-        minutes = RoomMinutes(room, period, partial=is_part, withheld=withheld)
+        minutes = RoomMinutes(room, period, pauses, partial=is_part, withheld=withheld)
         for node_id in room.nodes:
             await minutes.add(await use(partial(read, node_id)), request.rates(node_id))
         summaries.append(await minutes.summarise(edges, recorded, tallies, most_gaps))
     counts: Counter[EventKind] = Counter()
     for tally in tallies:
         counts[tally.kind] += tally.count
+    unrecorded_s = max(0, period.seconds(period.first, period.end) - sum(recorded))
+    paused = min(unrecorded_s, paused_s(pauses, period, period.first, period.end))
     summary = Summary(
         since=period.time(period.first),
         until=period.time(period.end),
@@ -116,7 +121,8 @@ async def summarise(
         simulated=settings.demo,
         partial=not request.granted.covers([*node_ids, *settings.layout.node_ids]),
         recording=recording,
-        not_recording_s=max(0, period.seconds(period.first, period.end) - sum(recorded)),
+        not_recording_s=unrecorded_s - paused,
+        paused_s=paused,
         events=dict(counts),
         falls=[msgspec.structs.replace(fall, note=msgspec.UNSET) for fall in falls],
         series_edges=[period.time(edge) for edge in edges],

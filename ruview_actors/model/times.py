@@ -36,6 +36,26 @@ def local_time(unix_ms: int, zone: tzinfo, timespec: str = "seconds") -> str:
     return datetime.fromtimestamp(unix_ms / 1000, zone).isoformat(timespec=timespec)
 
 
+def spoken_time(unix_ms: int, zone: tzinfo) -> str:
+    """`08:12` today, and otherwise `08:12 on Sun 10 Jan`."""
+    moment = datetime.fromtimestamp(unix_ms / 1000, zone)
+    is_today = moment.date() == datetime.fromtimestamp(time.time(), zone).date()
+    return f"{moment:%H:%M}" + ("" if is_today else f" on {moment:%a} {moment.day} {moment:%b}")
+
+
+def parse_instant(name: str, text: str) -> float:
+    """Unix seconds for the field `name` of a file, which must give its offset."""
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+        if moment.tzinfo:
+            return moment.timestamp()
+    except ValueError:
+        pass
+    raise ValueError(
+        f"{name} is {quoted(text)}; write an ISO time with its offset, like 2027-01-31T18:00Z"
+    )
+
+
 def parse_duration(text: str) -> float:
     """Seconds in `90s`, `2h` or `1h 30m`."""
     spelled = text.strip().lower()

@@ -15,7 +15,11 @@ const LABEL_STEPS = [
   [13, 180],
   [Infinity, 360],
 ];
-const GAP_REASONS = { not_recording: "not recording", sensors_silent: "sensors silent" };
+const GAP_REASONS = {
+  paused: "paused",
+  not_recording: "not recording",
+  sensors_silent: "sensors silent",
+};
 const KEYS = { still: "Occupied", moving: "Moving", empty: "Empty", gap: "No data", fell: "Fall" };
 
 export function timeline(summary, home) {
