@@ -2,13 +2,17 @@
 
 import sqlite3
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
 import msgspec
 import trio
 
+from ruview_actors.storage.reserve import with_room
 from ruview_actors.storage.sqlite import StorageError
+from ruview_actors.storage.worker import Crowded, Hung, Worker
 
 T = TypeVar("T")
 
@@ -35,33 +39,45 @@ class Busy(Unavailable):
     """Earlier work on the same connection took up the whole deadline."""
 
 
+class Stuck(Unavailable):
+    """Work has outlasted the deadline, and may yet take effect."""
+
+
 class Database(Generic[Opened]):
     """One connection, opened when it is first needed and again if it was replaced or damaged."""
 
-    def __init__(self, path: Path, open_file: Callable[[], Opened]) -> None:
+    def __init__(
+        self, path: Path, open_file: Callable[[], Opened], *, deadline_s: float = 60
+    ) -> None:
         self._path = path
         self._open_file = open_file
-        self._turn = trio.CapacityLimiter(1)
+        self._worker = Worker(deadline_s)
         self._opened: Opened | None = None
         self._inode = 0
 
-    async def use(self, work: Callable[[Opened], T], *, within_s: float = 30) -> T:
-        """Run `work` in a thread. Raises Unavailable.
+    async def use(
+        self, work: Callable[[Opened], T], *, within_s: float = 30, vital: bool = False
+    ) -> T:
+        """Run `work` in a thread, after waiting up to `within_s` for a turn. Raises Unavailable.
 
-        The deadline, like cancellation, ends only the wait for a turn: work that has begun is
-        waited for, so that its caller knows whether it was done.
+        On a full disk, `vital` work draws on the reserve, for which it may be repeated.
         """
-        with trio.move_on_after(within_s):
-            return await trio.to_thread.run_sync(self._use, work, limiter=self._turn)
-        raise Busy(self._path, "too much is waiting for it")
+        try:
+            return await self._worker.run(partial(self._use, work, vital), within_s=within_s)
+        except Crowded:
+            raise Busy(self._path, "too much is waiting for it") from None
+        except Hung:
+            raise Stuck(self._path, "the disk does not answer, or it is locked") from None
 
     async def aclose(self) -> None:
         """The next `use` opens it again."""
-        with trio.CancelScope(shield=True):
-            await trio.to_thread.run_sync(self._close, limiter=self._turn)
+        with trio.CancelScope(shield=True), suppress(Crowded, Hung):
+            await self._worker.run(self._close)
 
-    def _use(self, work: Callable[[Opened], T]) -> T:
+    def _use(self, work: Callable[[Opened], T], vital: bool) -> T:
         try:
+            if vital:
+                return with_room(self._path.parent, lambda: work(self._current()))
             return work(self._current())
         except FAULTS as error:
             # On a full disk an open connection can still read, and a new one may not.

@@ -2,12 +2,14 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 BUSY_TIMEOUT_S = 5.0
+_LOG_BYTES = 1 << 20
+_SPARE_BYTES = 1 << 20
 
 
 class StorageError(Exception):
@@ -48,8 +50,13 @@ def _prepare(database: sqlite3.Connection, application_id: int, migrations: Sequ
         raise StorageError(
             f"its format {version} is newer than this release; upgrade ruview-actors"
         )
+    if not version:
+        database.execute("PRAGMA auto_vacuum = FULL")  # the file shrinks as rows go
     database.execute("PRAGMA journal_mode = WAL")
     database.execute("PRAGMA synchronous = FULL")
+    database.execute("PRAGMA fullfsync = ON")  # on macOS, fsync stops at the drive's cache
+    database.execute("PRAGMA wal_autocheckpoint = 0")  # see `checkpoint`
+    database.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
     database.execute("PRAGMA secure_delete = ON")
     for number, script in enumerate(migrations[version:], start=version + 1):
         database.executescript(
@@ -62,8 +69,55 @@ def _prepare(database: sqlite3.Connection, application_id: int, migrations: Sequ
 def transaction(database: sqlite3.Connection) -> Iterator[None]:
     """Take the write lock at once, so that what is read inside stays true until the commit."""
     database.execute("BEGIN IMMEDIATE")
-    with database:
-        yield
+    try:
+        with database:
+            yield
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode == sqlite3.SQLITE_FULL:
+            checkpoint(database)  # so that the next attempt can use the log's space again
+        raise
+    with suppress(OSError):
+        if Path(f"{_path_of(database)}-wal").stat().st_size > _LOG_BYTES:
+            checkpoint(database)
+
+
+def checkpoint(database: sqlite3.Connection) -> None:
+    """Copy the log into the file, if that can be done now.
+
+    Before SQLite 3.51.3, a checkpoint that overlaps another connection's commit can corrupt the
+    file (sqlite.org/wal.html#walresetbug). So only whoever holds the write lock makes one.
+    """
+    with suppress(sqlite3.Error), closing(sqlite3.connect(_path_of(database))) as other:
+        other.execute("PRAGMA fullfsync = ON")
+        database.execute("BEGIN IMMEDIATE")
+        try:
+            other.execute("PRAGMA wal_checkpoint(PASSIVE)")
+        finally:
+            database.rollback()
+
+
+def _path_of(database: sqlite3.Connection) -> str:
+    return str(database.execute("PRAGMA database_list").fetchone()[2])
+
+
+def used_bytes(database: sqlite3.Connection) -> int:
+    (used,) = database.execute(
+        "SELECT (page_count - freelist_count) * page_size "
+        "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+    ).fetchone()
+    return int(used)
+
+
+def shrink(database: sqlite3.Connection) -> None:
+    """Give the space of erased rows back to the disk."""
+    (spare,) = database.execute(
+        "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+    ).fetchone()
+    if spare > _SPARE_BYTES:  # only in a file of 0.1.0, which must be rewritten once
+        with suppress(sqlite3.OperationalError):
+            database.execute("PRAGMA auto_vacuum = FULL")
+            database.execute("VACUUM")
+    checkpoint(database)
 
 
 def scrub(database: sqlite3.Connection) -> bool:
@@ -71,6 +125,7 @@ def scrub(database: sqlite3.Connection) -> bool:
 
     False if another program's reading kept the log from being emptied.
     """
+    checkpoint(database)  # on a full disk, the log's space is needed again
     database.execute("VACUUM")
     busy, _, _ = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
     return not busy
