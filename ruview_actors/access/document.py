@@ -48,9 +48,11 @@ class Grant:
 
     @staticmethod
     def reshape(raw: object) -> object:
-        """Empty text usually means "omitted", which here would widen the grant to every node."""
+        """Empty text usually means "omitted", which here would widen the grant."""
         if isinstance(raw, dict) and any(v in ("", "null") for v in written(raw, "nodes")):
             raise ValueError("nodes must be a list; leave it out to grant every node")
+        if isinstance(raw, dict) and any(v in ("", "null") for v in written(raw, "expires")):
+            raise ValueError("expires is empty; give a time, or leave it out to grant for good")
         return raw
 
     def expiry(self) -> float | None:
@@ -79,10 +81,15 @@ def _digest(spelled: str) -> str:
 class Token:
     sha256: str = attrs.field(converter=_digest)
     created: str | None = None
+    # Set for a client that signs in with OAuth. `sha256` then names the approval, which outlasts
+    # the client's tokens, and is the hash of none.
+    client: str | None = None
 
 
 @attrs.frozen
 class Agent:
+    # With a role, it has only its own grants, and is offered only the tools that they open.
+    role: Scope | None = None
     grants: tuple[Grant, ...] = ()
     revoked: tuple[Scope, ...] = ()  # withheld from this agent, although everyone has them
     tokens: tuple[Token, ...] = ()

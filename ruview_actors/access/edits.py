@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import attrs
 
@@ -36,15 +36,45 @@ def revoke(document: Document, agent: str, scopes: tuple[Scope, ...]) -> Documen
     return _with_agent(document, agent, entry)
 
 
+def give_role(document: Document, agent: str, role: Scope) -> Document:
+    """Raises ValueError if the agent would have more than the role."""
+    entry = document.agents.get(agent, Agent())
+    held = expand(scope for old in entry.grants for scope in old.scopes)
+    if more := abbreviate(scope for scope in held if scope not in expand([role])):
+        raise ValueError(
+            f"{agent} already has {', '.join(more)}, which the role {role} has not. Choose another "
+            f"--agent, or first run `ruview-actors policy revoke {agent}`."
+        )
+    return _with_agent(document, agent, attrs.evolve(entry, role=role, grants=(Grant((role,)),)))
+
+
 def new_token() -> str:
     return f"rva_{secrets.token_urlsafe(32)}"
 
 
 def add_token(document: Document, agent: str, token: str) -> Document:
-    stored = Token(hashlib.sha256(token.encode()).hexdigest(), iso_utc(now_ms()))
+    return add_credential(document, agent, hashlib.sha256(token.encode()).hexdigest())
+
+
+def add_credential(
+    document: Document, agent: str, sha256: str, client: str | None = None
+) -> Document:
+    stored = Token(sha256, iso_utc(now_ms()), client)
     entry = document.agents.get(agent, Agent())
     entry = attrs.evolve(entry, tokens=(*entry.tokens, stored))
     return attrs.evolve(_with_agent(document, agent, entry), require_token=True)
+
+
+def change_credential(
+    document: Document, sha256: str, change: Callable[[Token], Token | None]
+) -> Document:
+    """None removes it."""
+
+    def changed(agent: Agent) -> Agent:
+        tokens = (change(token) if token.sha256 == sha256 else token for token in agent.tokens)
+        return attrs.evolve(agent, tokens=tuple(filter(None, tokens)))
+
+    return attrs.evolve(document, agents={k: changed(v) for k, v in document.agents.items()})
 
 
 def revoke_tokens(document: Document, agent: str) -> Document:

@@ -13,7 +13,7 @@ from ruview_actors.access.scopes import Scope, expand
 from ruview_actors.model.nodes import ALL_NODES, NO_NODES, NodeFilter
 from ruview_actors.settings.layout import Layout
 
-# A credential is the SHA-256 of a token, or one of these.
+# A credential is the SHA-256 of a token, the id of an OAuth approval, or one of these.
 LOCAL = b"local"  # stdio and scripts: whoever started the process
 ANONYMOUS = b"anonymous"  # a loopback caller, while no token is required
 _LOOKUP_BYTES = 8
@@ -21,6 +21,8 @@ _ABOUT_NO_NODE = {Scope.FLEET, Scope.SUBSCRIBE, Scope.PAUSE}
 
 
 class Identity(Struct, frozen=True, gc=False):
+    """Who asks. It stays the same while an OAuth client's tokens come and go."""
+
     agent: str
     credential: bytes
 
@@ -47,6 +49,7 @@ class Rules:
     credentials: frozenset[bytes] = frozenset({LOCAL})
     paused: bool = False
     problem: str | None = None  # why everything is denied; safe to show to any caller
+    with_role: frozenset[str] = frozenset()
 
     @classmethod
     def compile(
@@ -58,7 +61,7 @@ class Rules:
         identities = []
         for name, agent in document.agents.items():
             own = _permits(agent.grants, layout)
-            for scope in everyone.keys() - expand(agent.revoked):
+            for scope in () if agent.role else everyone.keys() - expand(agent.revoked):
                 own[scope] = own.get(scope, ()) + everyone[scope]
             agents[name] = own
             identities += [Identity(name, bytes.fromhex(token.sha256)) for token in agent.tokens]
@@ -68,7 +71,10 @@ class Rules:
         if not (identities or document.require_token or exposed):
             credentials.add(ANONYMOUS)
         tokens = {identity.credential[:_LOOKUP_BYTES]: identity for identity in identities}
-        return cls(everyone, agents, tokens, frozenset(credentials), document.paused)
+        with_role = frozenset(name for name, agent in document.agents.items() if agent.role)
+        return cls(
+            everyone, agents, tokens, frozenset(credentials), document.paused, with_role=with_role
+        )
 
     def identify(self, token: bytes | None) -> Identity | None:
         if token is None:

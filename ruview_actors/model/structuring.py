@@ -15,7 +15,7 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 import attrs
 import cattrs
 import msgspec
-from cattrs.cols import list_structure_factory
+from cattrs.cols import list_structure_factory, mapping_structure_factory
 from cattrs.errors import ForbiddenExtraKeysError
 from cattrs.gen import make_dict_structure_fn
 
@@ -25,6 +25,7 @@ T = TypeVar("T")
 Hook = Callable[[Any, Any], Any]
 
 OMITTED = (None, "", "null")
+MAX_DEPTH = 64
 _PROBLEMS_SHOWN = 5
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
@@ -57,6 +58,14 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 def written(table: Mapping[str, object], name: str) -> list[object]:
     """The raw values of a field, however its name is spelled."""
     return [value for key, value in table.items() if key.strip().lower() == name]
+
+
+def is_too_deep(decoded: object) -> bool:
+    level: list[Any] = [decoded]
+    for _ in range(MAX_DEPTH):
+        members = (value.values() if isinstance(value, dict) else value for value in level)
+        level = [item for items in members for item in items if isinstance(item, list | dict)]
+    return bool(level)
 
 
 def _problems(error: BaseException, path: tuple[object, ...]) -> Iterator[tuple[str, str]]:
@@ -178,7 +187,7 @@ def _sequence_hook(kind: Any) -> Hook:
 
 
 def _table_hook(kind: Any) -> Hook:
-    hook = _converter.gen_structure_mapping(kind)
+    hook = mapping_structure_factory(kind, _converter)
 
     def check(value: object, _: object) -> Any:
         if not isinstance(value, dict):

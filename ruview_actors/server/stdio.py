@@ -26,6 +26,7 @@ class StdioTransport:
         self._input = Input(stdin)
         self._output = Output(stdout)
         self._conversation = Conversation(core, who, self._output, self._output.send)
+        self._first_readings = core.first_readings
         self._lines: deque[bytes] = deque()  # of one read
         self._unfinished = bytearray()
         self._skipping = False
@@ -67,6 +68,8 @@ class StdioTransport:
         while self._lines:
             await self._output.wait_below(CONGESTED_BYTES)
             if line := self._lines.popleft().removeprefix(BOM_UTF8).strip():
+                if self._first_readings.awaited:
+                    await self._first_readings.wait_to_answer(line)
                 self._conversation.receive(line, requests.start_soon)
             if len(self._lines) % _LINES_PER_TURN == _LINES_PER_TURN - 1:
                 await trio.lowlevel.checkpoint()

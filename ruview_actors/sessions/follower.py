@@ -9,7 +9,7 @@ import trio
 
 from ruview_actors.access.authority import Authority, Denial, Needs
 from ruview_actors.access.rules import Identity
-from ruview_actors.model.nodes import NodeFilter
+from ruview_actors.model.nodes import ALL_NODES, NodeFilter
 from ruview_actors.model.times import now_ms
 from ruview_actors.sessions.fan_out import FanOut, Feed, Notification
 from ruview_actors.sessions.outlet import Level, Outlet, log_message
@@ -31,6 +31,7 @@ class Terms:
     feed: Feed
     needs: Needs
     node_id: str | None  # None: every granted node
+    within: NodeFilter = ALL_NODES
 
     def denial(self, authority: Authority, node_id: str | None) -> Denial | None:
         if self.feed.server_wide and node_id is not None:
@@ -46,7 +47,7 @@ class Follower(ABC):
         self, authority: Authority, fan_out: FanOut, terms: Terms, duration_s: float
     ) -> None:
         self.terms = terms
-        self.viewpoint: Hashable = terms.who, terms.needs
+        self.viewpoint: Hashable = terms.who, terms.needs, terms.within
         self.ending: Ending | None = None
         self.started_at = now_ms()
         self._authority, self._fan_out = authority, fan_out
@@ -75,11 +76,13 @@ class Follower(ABC):
         return self.terms.denial(self._authority, self.terms.node_id)
 
     def granted(self) -> NodeFilter:
-        return self._authority.granted(self.terms.who.agent, self.terms.needs)
+        return self._authority.granted(self.terms.who.agent, self.terms.needs) & self.terms.within
 
     def allows(self, node_id: str | None) -> bool:
         """Decide on and audit one delivery."""
         terms = self.terms
+        if node_id is not None and node_id not in terms.within:
+            return False
         denial = terms.denial(self._authority, node_id)
         reason = denial.reason if denial else "delivered"
         self._authority.audit.record(terms.who.agent, terms.name, node_id, not denial, reason)

@@ -8,14 +8,14 @@ from msgspec import Meta, Struct
 from ruview_actors.model.readings import Node, Reading
 from ruview_actors.tools.gate.call import Call
 
-_NODE_ID = 'A node\'s id, such as "1", or its name'
+_NODE_ID = 'A node\'s id, such as "1", its name or a room'
 NodeName = Annotated[str, Meta(min_length=1, max_length=120, description=_NODE_ID)]
 OptionalNodeName = Annotated[
     str | None, Meta(max_length=120, description=f"{_NODE_ID}. Omit for the only node, or all.")
 ]
 MaxAge = Annotated[
     float | None,
-    Meta(ge=0, description="Oldest reading to accept. Default: three of the node's intervals."),
+    Meta(gt=0, description="Oldest reading to accept. Default: three of the node's intervals."),
 ]
 
 

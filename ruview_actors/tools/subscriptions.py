@@ -52,7 +52,10 @@ class CancelArguments:
 @attrs.define(kw_only=True)
 class NextArguments(CancelArguments):
     cursor: Annotated[int, Meta(ge=0, description="The last next_cursor; omit at first")] = 0
-    wait_s: Annotated[float, Meta(ge=0, description="At most 50")] = DEFAULT_WAIT_S
+    wait_s: Annotated[
+        float,
+        Meta(ge=0, description="At most 50. 25 suits most clients; lower it if calls time out."),
+    ] = DEFAULT_WAIT_S
 
 
 @attrs.define(kw_only=True)
@@ -72,7 +75,7 @@ class Cancelled(Struct):
     cancelled: bool
 
 
-_subscribing = partial(tool, reach=Reach.GRANTED, idempotent=False)
+_subscribing = partial(tool, reach=Reach.GRANTED, read_only=False, idempotent=False)
 
 
 @_subscribing("pose.subscribe", "Follow poses", Scope.POSE, Scope.SUBSCRIBE)
@@ -166,7 +169,7 @@ async def _subscribe(
         terms, arguments.duration_s, call.session, label, callback
     )
     views = call.snapshot().nodes
-    followed = [terms.node_id] if terms.node_id else call.cache.ordered_ids
+    followed = [terms.node_id] if terms.node_id else terms.within.among(call.cache.ordered_ids)
     nodes = [views[i] for i in followed if i in views and not terms.denial(call.authority, i)]
     watches_falls = feed is feeds.PRIMITIVES and label in (None, Primitive.FALL_RISK_ELEVATED)
     return Subscribed(

@@ -167,7 +167,7 @@ async def test_arguments_are_taken_as_models_send_them(home):
         for arguments, words in [
             ({"nodeid": "1"}, "did you mean 'node_id'"),
             ({"max_age_ms": "NaN"}, "a finite number"),
-            ({"max_age_ms": -1}, "at least 0"),
+            ({"max_age_ms": -1}, "more than 0"),
             ({"node_id": ["1"]}, "expected text"),
             ({"node_id": "7"}, "Nodes: 1."),
         ]:

@@ -33,6 +33,8 @@ class FixtureRelay:
             falls_at = self._quiet_node() if 0 < seconds < _NEVER_AWAITED_S else None
             arguments = {"kind": "fall", "node_id": falls_at or "2", "wait_s": seconds and 60}
             params |= {"name": "ruview_events_list", "arguments": arguments}
+        elif "ref" in params:
+            params["ref"]["name"] = _STAND_INS["test_simple_prompt"]["name"]
         else:
             params |= _STAND_INS.get(fixture, {})
         if fixture and headers["Mcp-Name"] == fixture:

@@ -103,8 +103,22 @@ DIFFERENCES = {
     "a misshapen _meta is named before an unknown method": Difference(
         (MODERN, "ping", "list as capabilities"),
         lambda request, ours, theirs: (
-            [] in request.meta.values() and _is(ours, 400, -32602) and theirs.status in (400, 404)
+            any(value in ([], [1]) for value in request.meta.values())
+            and _is(ours, 400, -32602)
+            and theirs.status in (400, 404)
         ),
+    ),
+    "initialize negotiates, whatever version its header names": Difference(
+        (LEGACY, "initialize", "unknown version header"),
+        lambda request, _, theirs: (
+            request.message.get("method") == "initialize"
+            and _header(request, "MCP-Protocol-Version") not in ("", LEGACY, MODERN)
+            and theirs.status == 400
+        ),
+    ),
+    "an empty list stands for an empty object": Difference(
+        (LEGACY, "ping", ("params", [])),
+        lambda request, _, theirs: request.message.get("params") == [] and theirs.refuses,
     ),
     "an error echoes the id wherever it can be read": Difference(
         (LEGACY, "ping", "no session"),

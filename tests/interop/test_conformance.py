@@ -19,14 +19,15 @@ from tests.support.upstream import wait_for
 LEGACY = "2025-11-25"
 SUITE = CLIENTS / "node_modules" / "@modelcontextprotocol" / "conformance" / "dist" / "index.js"
 
-_IN_BOTH_ERAS = """tools-list resources-list prompts-list completion-complete
+_IN_BOTH_ERAS = """tools-list resources-list prompts-list
     dns-rebinding-protection server-sse-multiple-streams"""
 DIRECT = {
     LEGACY: f"{_IN_BOTH_ERAS} server-initialize server-session-lifecycle ping logging-set-level",
     MODERN: f"""{_IN_BOTH_ERAS} server-stateless caching http-header-validation
         sep-2164-resource-not-found""",
 }
-_RELAYED_IN_BOTH = "tools-call-simple-text tools-call-error resources-read-text prompts-get-simple"
+_RELAYED_IN_BOTH = """tools-call-simple-text tools-call-error resources-read-text prompts-get-simple
+    completion-complete"""
 RELAYED = {
     LEGACY: f"{_RELAYED_IN_BOTH} resources-subscribe resources-unsubscribe",
     MODERN: f"""{_RELAYED_IN_BOTH} tasks-lifecycle tasks-capability-negotiation tasks-wire-fields

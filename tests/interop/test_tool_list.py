@@ -53,6 +53,7 @@ def test_instructions_and_descriptions_name_only_listed_tools(server, tools):
 
 def test_input_schemas_use_only_what_every_model_accepts(tools):
     refused = {"$schema", "$ref", "$defs", "anyOf", "oneOf", "allOf", "propertyNames", "const"}
+    refused |= {"exclusiveMinimum", "exclusiveMaximum", "additionalProperties"}  # by google-genai
     for tool in tools:
         schema = tool["inputSchema"]
         jsonschema.Draft202012Validator.check_schema(schema)

@@ -14,7 +14,7 @@ from ruview_actors.settings.config import Http
 from ruview_actors.settings.endpoints import LOOPBACK_HOSTS, host_and_port
 
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip", "x-forwarded-host")
-_HOW_TO_GET_A_TOKEN = (
+HOW_TO_GET_A_TOKEN = (
     "The owner makes one with `ruview-actors token create AGENT`. "
     "Send it in the header `Authorization: Bearer TOKEN`."
 )
@@ -62,10 +62,14 @@ class Admission:
         return False
 
 
+def bearer_token(head: Head) -> bytes | None:
+    scheme, _, token = head.headers.get("authorization", "").partition(" ")
+    return token.strip().encode("latin-1") if scheme.lower() == "bearer" else None
+
+
 def authenticate(head: Head, rules: Rules) -> Identity | bytes:
     """The agent, or the 401 response."""
-    scheme, _, token = head.headers.get("authorization", "").partition(" ")
-    given = token.strip().encode("latin-1") if scheme.lower() == "bearer" else None
+    given = bearer_token(head)
     who = rules.identify(given) or rules.identify(None)
     cause = "This token is unknown or revoked." if given else "This server needs a token."
     if who and who.credential == ANONYMOUS and any(h in head.headers for h in _PROXY_HEADERS):
@@ -74,8 +78,13 @@ def authenticate(head: Head, rules: Rules) -> Identity | bytes:
         return who
     if rules.problem:
         cause += f" Note that {rules.problem}."
-    challenge = b'WWW-Authenticate: Bearer realm="ruview-actors"\r\n'
-    return problem(401, f"{cause} {_HOW_TO_GET_A_TOKEN}", challenge)
+    return unauthorized(head, f"{cause} {HOW_TO_GET_A_TOKEN}")
+
+
+def unauthorized(head: Head, message: str, *parameters: str) -> bytes:
+    error = ['error="invalid_token"'] if bearer_token(head) else []
+    challenge = ", ".join(['realm="ruview-actors"', *error, *parameters])
+    return problem(401, message, f"WWW-Authenticate: Bearer {challenge}\r\n".encode())
 
 
 def _split_host(host: str) -> tuple[str, int | None]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import attrs
 
 from ruview_actors.access.policy import Policy
-from ruview_actors.access.rules import Identity
+from ruview_actors.access.rules import Identity, Rules
 from ruview_actors.server.http.admission import Admission, authenticate
 from ruview_actors.server.http.connection import Later
 from ruview_actors.server.http.framing import Head
@@ -28,12 +28,30 @@ class Public:
     respond: Callable[[], bytes]
 
 
-Route = Callable[[Head, Identity], Responder] | Public
+@attrs.frozen
+class Open:
+    """A route that needs no token, and itself decides what its request may do."""
+
+    route: Callable[[Head], Responder]
+
+
+AgentRoute = Callable[[Head, Identity], Responder]
+Route = AgentRoute | Public | Open
 Routes = Mapping[tuple[str, str], Route]  # by method and path
+# Finds who asks. Its verdict is kept until the rules change, so a responder must notice expiry.
+Door = Callable[[Head, Rules, AgentRoute], bytes | Responder]
+
+
+def token_door(head: Head, rules: Rules, route: AgentRoute) -> bytes | Responder:
+    who = authenticate(head, rules)
+    return who if isinstance(who, bytes) else route(head, who)
 
 
 class Site:
-    def __init__(self, routes: Routes, admission: Admission, policy: Policy) -> None:
+    def __init__(
+        self, routes: Routes, admission: Admission, policy: Policy, door: Door = token_door
+    ) -> None:
+        self._door = door
         self._routes = routes
         self._admission = admission
         self._policy = policy
@@ -66,9 +84,10 @@ class Site:
             route = page
         if isinstance(route, Public):
             return lambda body: route.respond()
+        if isinstance(route, Open):
+            return route.route(head)
         if route:
-            who = authenticate(head, self._policy.rules)
-            return who if isinstance(who, bytes) else route(head, who)
+            return self._door(head, self._policy.rules, route)
         if not (methods := ", ".join(method for method, known in self._routes if known == path)):
             return problem(404, "There is nothing at this path. MCP is served at /mcp.")
         if head.method == "OPTIONS" and head.extra_headers:

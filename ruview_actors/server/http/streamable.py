@@ -66,6 +66,8 @@ class _Caller:
             else:
                 message = decoded
                 params = message.params
+                if message.method == "initialize" and self._version_name != versions.MODERN.name:
+                    modern = False  # its body negotiates, whatever version the header hopes for
                 if modern or (modern := versions.says_modern(params)):
                     if message.id is not UNSET:
                         self._check_modern(message.method, params)

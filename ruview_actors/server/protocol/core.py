@@ -21,6 +21,7 @@ from ruview_actors.server.protocol.exchange import (
     Peer,
     Work,
 )
+from ruview_actors.server.protocol.first_readings import FirstReadings
 from ruview_actors.server.protocol.jsonrpc import Params, Request, RequestId, RpcError
 from ruview_actors.server.protocol.listings import Listings
 from ruview_actors.server.protocol.prompts import Prompts
@@ -41,8 +42,9 @@ class Core:
     def __init__(self, bridge: Bridge) -> None:
         gate, catalogue = bridge.gate, bridge.catalogue
         self.sessions = bridge.sessions
+        self.first_readings = FirstReadings(bridge)
         self._clock = trio.lowlevel.current_clock().current_time
-        listings = Listings(catalogue)
+        listings = Listings(catalogue, bridge.policy)
         tasks = Tasks(bridge.settings.config.limits, bridge.sessions)
         resources = Resources(gate, catalogue)
         prompts = Prompts(gate, catalogue)

@@ -8,12 +8,12 @@ from msgspec import UNSET, Raw, Struct, UnsetType
 
 from ruview_actors.access.redaction import redact_text
 from ruview_actors.model.errors import Code, Refusal
-from ruview_actors.model.structuring import suggest
+from ruview_actors.model.structuring import MAX_DEPTH, is_too_deep, suggest
 from ruview_actors.model.text import quoted
+from ruview_actors.tools.gate.arguments import unwrapped
 
 MAX_MESSAGE_BYTES = 1 << 20
 MAX_VALUES = 10_000
-MAX_DEPTH = 64
 MAX_BATCH = 32
 MAX_ID_CHARS = 256
 
@@ -91,7 +91,7 @@ class Request(Struct, gc=False):
         """Raises RpcError."""
         if type(params := self.raw_params) is Params:
             return params
-        if params is None:
+        if params is None or params == []:
             return Params()
         raise malformed(INVALID_REQUEST, "params must be an object")
 
@@ -146,7 +146,7 @@ def table_param(params: Params | Table, name: str) -> Table:
     """Absent or null counts as empty."""
     if (value := params.get(name)) is None:
         return {}
-    if type(value) is not dict:
+    if type(value) is not dict and type(value := unwrapped(value)) is not dict:
         raise RpcError(INVALID_PARAMS, f"params.{name} must be an object")
     return value
 
@@ -194,13 +194,10 @@ def _check_text(body: bytes) -> None:
 
 def _check_depth(body: bytes) -> None:
     try:
-        level = [msgspec.json.decode(body)]
+        decoded = msgspec.json.decode(body)
     except msgspec.DecodeError as error:
         raise _not_json(error) from None
-    for _ in range(MAX_DEPTH):
-        members = (value.values() if isinstance(value, dict) else value for value in level)
-        level = [item for items in members for item in items if isinstance(item, list | dict)]
-    if level:
+    if is_too_deep(decoded):
         raise _identified(_too_deep(), body)
 
 

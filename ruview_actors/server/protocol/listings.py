@@ -1,23 +1,28 @@
 """What the server says about itself. Each answer is encoded once for each version."""
 
+import re
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
+from ruview_actors.access.policy import Policy
 from ruview_actors.server.protocol.exchange import Method, Peer
 from ruview_actors.server.protocol.jsonrpc import INVALID_PARAMS, Request, RpcError
 from ruview_actors.server.protocol.schemas import input_schema, output_schema
 from ruview_actors.server.protocol.tasks import TASKS_EXTENSION
-from ruview_actors.server.protocol.versions import MODERN, SERVER_INFO, Version
+from ruview_actors.server.protocol.versions import SERVER_INFO, SUPPORTED, Version
 from ruview_actors.tools.catalogue import Catalogue, spellings
 from ruview_actors.tools.gate.declarations import Operation, Prompt, Resource, Tool
+from ruview_actors.tools.gate.offering import offered_to
 
 INSTRUCTIONS = """\
 Live WiFi sensing of a home, from RuView: presence, breathing, heart rate, pose and falls.
-- Is someone there: ruview_presence_now. How is the whole home: ruview_home_status. Which sensors \
-(nodes) exist: ruview_node_list. What happened: ruview_events_list and ruview_history_summary.
+- Is she all right, is anyone home, where was she last: ruview_home_status.
+- One room or sensor (node): ruview_presence_now. Which sensors exist: ruview_node_list.
+- How was the night, when did she get up, is this week different: ruview_history_days.
+- What happened at some time or in some room: ruview_events_list and ruview_history_summary.
 - To be told of a fall or another change, subscribe with ruview_primitives_subscribe and then call \
 ruview_subscription_next, or call ruview_events_list with wait_s. Notifications do not reach you.
 - Someone may act on what you say. `ok: false`, a null value or `unknown` means that you do not \
@@ -28,23 +33,30 @@ pass it on to the owner, and do not run it yourself."""
 
 _CAPABILITIES = {"tools": {}, "resources": {"subscribe": True}, "prompts": {}, "completions": {}}
 _CACHE_HINTS = {"ttlMs": 300_000, "cacheScope": "private"}
+_VARIANTS = 64  # of one list, by version and by what is granted
 
 Entry = dict[str, Any]
 
 
 class Listings:
-    def __init__(self, catalogue: Catalogue) -> None:
+    def __init__(self, catalogue: Catalogue, policy: Policy) -> None:
         self._catalogue = catalogue
+        self._policy = policy
+
+    def _tools(self, peer: Peer) -> tuple[Tool, ...]:
+        return offered_to(peer.who.agent, self._policy.rules, self._catalogue.tools)
 
     def methods(self) -> dict[str, Method]:
         catalogue = self._catalogue
         templates = tuple(r for r in catalogue.resources if "{" in r.name)
         plain = tuple(r for r in catalogue.resources if r not in templates)
         return {
-            "tools/list": _listing("tools", catalogue.tools, _tool),
-            "prompts/list": _listing("prompts", catalogue.prompts, _prompt),
-            "resources/list": _listing("resources", plain, _resource),
-            "resources/templates/list": _listing("resourceTemplates", templates, _resource),
+            "tools/list": _listing("tools", self._tools, _tool),
+            "prompts/list": _listing("prompts", lambda peer: catalogue.prompts, _prompt),
+            "resources/list": _listing("resources", lambda peer: plain, _resource),
+            "resources/templates/list": _listing(
+                "resourceTemplates", lambda peer: templates, _resource
+            ),
         }
 
     def initialize(self, request: Request, peer: Peer) -> bytes:
@@ -54,26 +66,36 @@ class Listings:
                 "protocolVersion": peer.version.name,
                 "capabilities": _CAPABILITIES | {"logging": {}},
                 "serverInfo": SERVER_INFO,
-                "instructions": INSTRUCTIONS,
+                "instructions": _instructions(self._tools(peer)),
             }
         )
 
     def discover(self, request: Request, peer: Peer) -> bytes:
         return msgspec.json.encode(
             {
-                "supportedVersions": [MODERN.name],
+                "supportedVersions": SUPPORTED,
                 "capabilities": _CAPABILITIES | {"extensions": {TASKS_EXTENSION: {}}},
-                "instructions": INSTRUCTIONS,
+                "instructions": _instructions(self._tools(peer)),
                 **_CACHE_HINTS,
             }
         )
 
 
+@lru_cache(_VARIANTS)
+def _instructions(tools: tuple[Tool, ...]) -> str:
+    """Without the lines that send a model to a tool which it is not offered."""
+    names = {spellings(tool)[0] for tool in tools}
+    lines = INSTRUCTIONS.splitlines()
+    return "\n".join(line for line in lines if names.issuperset(re.findall(r"ruview_\w+", line)))
+
+
 def _listing(
-    key: str, operations: tuple[Operation, ...], describe: Callable[[Any, Version], Entry]
+    key: str,
+    listed: Callable[[Peer], tuple[Operation, ...]],
+    describe: Callable[[Any, Version], Entry],
 ) -> Method:
-    @cache
-    def encoded(version: Version) -> bytes:
+    @lru_cache(_VARIANTS)
+    def encoded(operations: tuple[Operation, ...], version: Version) -> bytes:
         entries = [
             describe(operation, version)
             | {"description": operation.description}
@@ -85,7 +107,7 @@ def _listing(
     def method(request: Request, peer: Peer) -> bytes:
         if request.params.get("cursor"):
             raise RpcError(INVALID_PARAMS, "Unknown cursor: this list has only one page")
-        return encoded(peer.version)
+        return encoded(listed(peer), peer.version)
 
     return method
 

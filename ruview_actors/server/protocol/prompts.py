@@ -2,9 +2,17 @@
 
 import msgspec
 
+from ruview_actors.model.text import quoted
 from ruview_actors.server.protocol.content import as_text
 from ruview_actors.server.protocol.exchange import Peer
-from ruview_actors.server.protocol.jsonrpc import Request, named, table_param, text_param
+from ruview_actors.server.protocol.jsonrpc import (
+    INVALID_PARAMS,
+    Request,
+    RpcError,
+    named,
+    table_param,
+    text_param,
+)
 from ruview_actors.server.protocol.schemas import input_schema
 from ruview_actors.tools.catalogue import Catalogue, spellings
 from ruview_actors.tools.gate.declarations import Operation
@@ -37,13 +45,13 @@ class Prompts:
         )
         target = text_param(reference, "uri" if "uri" in reference else "name")
         name, typed = text_param(argument, "name"), text_param(argument, "value").strip().lower()
-        choices = []
-        if operation := self._completable.get(target):
-            field = input_schema(operation)["properties"].get(name)
-            if field is not None and name == "node_id":
-                choices = self._gate.granted_node_ids(operation, peer.who)
-            elif field is not None:
-                choices = field.get("enum", [])
+        if (operation := self._completable.get(target)) is None:
+            raise RpcError(INVALID_PARAMS, f"There is no prompt or template {quoted(target)}")
+        field = input_schema(operation)["properties"].get(name, {})
+        if field and name == "node_id":
+            choices = self._gate.granted_node_ids(operation, peer.who)
+        else:
+            choices = field.get("enum", [])
         values = [choice for choice in choices if choice.lower().startswith(typed)]
         completion = {
             "values": values[:_MAX_COMPLETIONS],

@@ -14,7 +14,8 @@ from ruview_actors.server.protocol.jsonrpc import INVALID_PARAMS, Request, RpcEr
 from ruview_actors.server.protocol.versions import Version
 from ruview_actors.tools.catalogue import Catalogue
 from ruview_actors.tools.gate.declarations import Resource
-from ruview_actors.tools.gate.gate import Gate, Question
+from ruview_actors.tools.gate.gate import Gate
+from ruview_actors.tools.gate.naming import Question
 
 RESOURCE_NOT_FOUND = -32002
 MAX_URI_CHARS = 1024

@@ -17,8 +17,11 @@ _LEFT_OUT = ("title", "description", "default", "discriminator", "propertyNames"
 
 @cache
 def input_schema(operation: Operation) -> Schema:
-    """No references and no null branches: an option is simply left out."""
-    return _argument_schema(operation.arguments) | {"additionalProperties": False}
+    """No references and no null branches: an option is simply left out.
+
+    The gate also refuses unknown names and exclusive bounds, which Gemini's schemas cannot state.
+    """
+    return _argument_schema(operation.arguments)
 
 
 @cache
@@ -28,7 +31,7 @@ def output_schema(operation: Operation) -> Schema:
     roots, definitions = msgspec.json.schema_components(kinds, ref_template="{name}")
     shapes = [_inlined(root, definitions) for root in roots]
     answer = shapes[0] if len(shapes) == 1 else {"anyOf": shapes}
-    if not operation.answers_fleets:
+    if not operation.per_node:
         return {"type": "object", **answer}
     one = {"$ref": "#/$defs/answer"}
     nodes = {"nodes": {"type": "array", "items": one}, "omitted": {"type": "integer"}}
@@ -58,6 +61,9 @@ def _argument_schema(kind: Any, *bounds: msgspec.Meta) -> Schema:
     (root,), definitions = msgspec.json.schema_components([bounded], ref_template="{name}")
     if "$ref" in root:
         return {"type": "string", "enum": definitions[root.pop("$ref")]["enum"], **root}
+    for bound in ("Minimum", "Maximum"):
+        if f"exclusive{bound}" in root:
+            root[bound.lower()] = root.pop(f"exclusive{bound}")
     return root | inner
 
 

@@ -43,6 +43,7 @@ LEGACY = {
         NEWEST_LEGACY,
     )
 }
+SUPPORTED = (MODERN.name, *reversed(LEGACY))
 
 
 def negotiate(requested: str) -> Version:
@@ -56,7 +57,9 @@ def says_modern(params: Params) -> bool:
 def modern_name(params: Params) -> str | None:
     """The version that `_meta` names, if it has all that a request with no session needs."""
     meta = params.meta
-    if type(meta) is RequestMeta and type(meta.capabilities) is Capabilities:
+    if type(meta) is RequestMeta and (
+        type(meta.capabilities) is Capabilities or meta.capabilities == []
+    ):
         return meta.version if type(meta.version) is str else None
     return None
 
@@ -76,7 +79,7 @@ def require_modern(name: str | None) -> Version:
         raise RpcError(
             UNSUPPORTED_VERSION,
             f"Version {quoted(name)} is not supported here. Use {MODERN.name}, or initialize.",
-            {"supported": [MODERN.name], "requested": name[:80]},
+            {"supported": SUPPORTED, "requested": name[:80]},
             http_status=400,
         )
     return MODERN

@@ -1,5 +1,7 @@
 """One call that is passing the gate: who asks, and which nodes it may speak of."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from ruview_actors.access.authority import Authority, Denial
@@ -8,7 +10,7 @@ from ruview_actors.access.scopes import Scope, expand
 from ruview_actors.household.actor import Household
 from ruview_actors.household.snapshot import NodeView, Snapshot
 from ruview_actors.model.errors import Code, Refusal
-from ruview_actors.model.nodes import NodeFilter, NodeId
+from ruview_actors.model.nodes import ALL_NODES, NodeFilter, NodeId
 from ruview_actors.model.readings import LinkState, Node
 from ruview_actors.model.text import first_of, quoted
 from ruview_actors.sensing.cache import Cache
@@ -27,11 +29,13 @@ class Call(Struct, gc=False):
     session: Session | None  # None for a client without one
     now: float  # trio.current_time()
     node_id: str | None  # the id that the `node_id` argument means; already checked
+    arguments: Any = None
+    within: NodeFilter = ALL_NODES  # the nodes of the room that `node_id` named instead
     rehearsal: bool = False  # only asks what the gate would say, so nothing is audited
 
     def granted(self, *scopes: Scope) -> NodeFilter:
         """The nodes that all these scopes are granted for; by default, this operation's."""
-        return self.authority.granted(self.who.agent, scopes or self.operation.needs)
+        return self.authority.granted(self.who.agent, scopes or self.operation.needs) & self.within
 
     def snapshot(self) -> Snapshot:
         """What the household knows now. Narrow it with `granted`."""
@@ -43,7 +47,7 @@ class Call(Struct, gc=False):
 
     def covers(self, node_id: str) -> bool:
         """Whether this operation's scopes are granted for the node."""
-        return self.denial(node_id) is None
+        return node_id in self.within and self.denial(node_id) is None
 
     def covers_server(self, node_id: str) -> bool:
         """Whether they are granted for every node of that node's server."""
@@ -90,6 +94,8 @@ class Call(Struct, gc=False):
             for node in self._visible_nodes()[:1]:
                 self.enforce(node.node_id, self.denial(node.node_id))
             raise self._no_such_node()
+        if not self.within.is_all:
+            return nodes
         if not all(node.simulator for node in self.cache.nodes.values()):
             real = [node for node in nodes if not node.simulator]
             if len(real) == 1:
@@ -160,7 +166,7 @@ class Call(Struct, gc=False):
         return Refusal(Code.UNKNOWN_NODE, asked + known)
 
     def _visible_nodes(self) -> list[Node]:
-        visible = self.authority.visible(self.who.agent)
+        visible = self.authority.visible(self.who.agent) & self.within
         return [self.cache.nodes[node_id] for node_id in visible.among(self.cache.ordered_ids)]
 
 

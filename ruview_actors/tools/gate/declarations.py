@@ -82,12 +82,6 @@ class Operation:
         if self.is_async and self.per_node:
             raise TypeError(f"{self.name} reads the cache, so its handler cannot wait")
 
-    @property
-    def answers_fleets(self) -> bool:
-        """Whether a call can leave out `node_id`, and get an answer for each node."""
-        node_id = attrs.fields_dict(self.arguments).get("node_id")
-        return self.per_node and (node_id is None or node_id.default is not attrs.NOTHING)
-
 
 @attrs.frozen(eq=False, kw_only=True)
 class Tool(Operation):

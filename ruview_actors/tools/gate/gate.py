@@ -8,7 +8,6 @@ from typing import Any
 
 import attrs
 import trio
-from msgspec import Struct
 
 from ruview_actors.access.authority import Authority, Denial
 from ruview_actors.access.redaction import encode_redacted
@@ -16,12 +15,14 @@ from ruview_actors.access.rules import Identity
 from ruview_actors.household.actor import Household
 from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.model.readings import Node
-from ruview_actors.model.structuring import Invalid, structure
+from ruview_actors.model.structuring import Invalid
 from ruview_actors.sensing.cache import Cache
 from ruview_actors.sessions.session import Session
 from ruview_actors.settings.resolved import Settings
+from ruview_actors.tools.gate.arguments import read_arguments
 from ruview_actors.tools.gate.call import Call
 from ruview_actors.tools.gate.declarations import Handler, Operation, Reach, Waiting
+from ruview_actors.tools.gate.naming import Question, resolved
 from ruview_actors.tools.gate.results import MAX_RESULT_BYTES, Fleet, fitting
 from ruview_actors.tools.gate.usage import RateLimit, Usage
 from supervisors import CallError
@@ -39,15 +40,6 @@ class LongPoll:
 
 
 Pending = Callable[[], Awaitable[bytes | LongPoll]]
-
-
-class Question(Struct, frozen=True, gc=False):
-    """An operation with its arguments checked."""
-
-    operation: Operation
-    arguments: Any
-    node_id: str | None  # the id that the `node_id` argument means
-    problem: str | None = None  # with the arguments
 
 
 class Gate:
@@ -69,12 +61,10 @@ class Gate:
 
     def question(self, operation: Operation, raw_arguments: object) -> Question:
         try:
-            arguments: Any = structure(raw_arguments, operation.arguments)
+            arguments: Any = read_arguments(raw_arguments, operation.arguments)
         except Invalid as error:
             return Question(operation, None, None, f"Bad arguments: {error}")
-        spelled = getattr(arguments, "node_id", None)
-        node_id = None if spelled is None else self.settings.layout.node_id(spelled)
-        return Question(operation, arguments, node_id)
+        return Question(operation, arguments, getattr(arguments, "node_id", None))
 
     def run(
         self, operation: Operation, who: Identity, session: Session | None, raw_arguments: object
@@ -83,9 +73,10 @@ class Gate:
 
     def answer(self, question: Question, who: Identity, session: Session | None) -> bytes | Pending:
         """The result as JSON or, if the handler must wait, what to await. Raises Refusal."""
-        began, operation, arguments = perf_counter(), question.operation, question.arguments
+        began, operation = perf_counter(), question.operation
         try:
             call = self.receive(question, who, session)
+            arguments = call.arguments
             if operation.is_async:
                 return partial(self._run_async, call, arguments, began)
             handler = self.handler_of(operation) if operation.parts else operation.handler
@@ -122,7 +113,10 @@ class Gate:
 
     def receive(self, question: Question, who: Identity, session: Session | None) -> Call:
         """Count the call against the rate limit, and refuse bad arguments."""
-        now = self._clock()
+        now, spelled = self._clock(), question.node_id
+        if spelled is not None and spelled not in self._cache.nodes:
+            visible = self.authority.visible(who.agent)
+            question = resolved(question, spelled, self.settings.layout, visible)
         call = Call(
             self.settings,
             self._cache,
@@ -133,6 +127,8 @@ class Gate:
             session,
             now,
             question.node_id,
+            question.arguments,
+            question.within,
         )
         if delay := self._rate_limit.delay(who.agent, now):
             call.record(None, _RATE_LIMITED)
@@ -193,10 +189,11 @@ def _answer_for_each(call: Call, handler: Handler, arguments: Any) -> object:
         call.record(node.node_id, None)
         return handler(call, node, arguments)
 
-    if len(nodes) == 1:
+    room = call.within.ids
+    if len(nodes) == 1 and room is None:
         return answer(nodes[0])
     answers = fitting(map(answer, nodes))
-    return Fleet(answers, len(nodes) - len(answers), len(nodes) < len(call.cache.nodes))
+    return Fleet(answers, len(nodes) - len(answers), len(nodes) < len(room or call.cache.nodes))
 
 
 def _encode(result: object) -> bytes:
