@@ -36,6 +36,7 @@ class Presence(Reading, frozen=True, kw_only=True):
     n_persons: int | None
     confidence: float | None
     motion: bool | None
+    sources: tuple[Source, ...] = ()  # the fresh ones; this is the word of the first
 
 
 class Detail(Reading, frozen=True, kw_only=True):
@@ -61,6 +62,7 @@ class Rate(Reading, frozen=True, kw_only=True):
     bpm: float | None
     confidence: float | None
     reason: str | None  # why `bpm` is null
+    abstention: str | None = None  # the server's own reason for withholding it
     window: Window = Window()
 
 
@@ -158,6 +160,7 @@ class Node(Struct, frozen=True, kw_only=True):
     simulator: bool = False  # upstream's simulator: it feeds no room, history or alert
     heard: Reading | None = None  # the newest data of any kind
     presence: Presence | None = None
+    verdicts: tuple[Presence, ...] = ()  # the last of each source, which `presence` is made from
     breathing: Rate | None = None
     heart_rate: Rate | None = None
     last_fall: Reading | None = None  # replaced by each flagged packet, and never cleared

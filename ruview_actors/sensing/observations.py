@@ -9,6 +9,7 @@ class Estimate(Struct, frozen=True, gc=False):
     bpm: float | None
     confidence: float | None = None
     reason: str | None = None  # why `bpm` is None
+    abstention: str | None = None  # the server's own reason for withholding it
 
 
 class Skeletons(Struct, frozen=True, gc=False):
@@ -43,4 +44,5 @@ class Observation(Struct, kw_only=True, gc=False):
     primitives: dict[Primitive, PrimitiveState | None] | None = None  # None withdraws one
     listing: Listing | None = None
     device: Device | None = None
+    same_packet: bool = False  # it only adds the verdict that the last one lacked
     free_id: bool = False  # `node` is any text that a BFLD source chose

@@ -7,10 +7,11 @@ from msgspec import Struct
 
 from ruview_actors.access.scopes import Scope
 from ruview_actors.model.readings import MAX_FRESH_S, LinkState, Node, Source, Upstream
+from ruview_actors.sensing.wire.values import SIGNAL_STRENGTH_ONLY
 from ruview_actors.tools.gate.call import Call
 from ruview_actors.tools.gate.declarations import Reach, tool
 from ruview_actors.tools.gate.results import fitting
-from ruview_actors.tools.reading import NoArguments, NodeName, is_simulated
+from ruview_actors.tools.reading import NoArguments, NodeName, age_ms, is_simulated
 
 Status = Literal["active", "stale", "offline", "no_data"]
 
@@ -46,10 +47,20 @@ class NodeList(Struct, gc=False):
     upstreams: list[LinkStatus]
 
 
+class Verdict(Struct, gc=False):
+    source: Source
+    present: bool
+    motion: bool | None
+    age_ms: int
+    fresh: bool
+
+
 class NodeStatus(NodeSummary, kw_only=True):
     rssi: float | None
     data_rate_hz: float | None
     sources: tuple[Source, ...]
+    verdicts: list[Verdict] | None  # each source's last word; null without the presence scope
+    abstention_reason: str | None  # why RuView withholds its rates
     listed_active: bool | None  # in its server's own list of nodes
     mqtt_available: bool | None
     link_state: LinkState | None  # of the best link that carries it
@@ -62,7 +73,8 @@ def node_list(call: Call, _: NoArguments) -> NodeList:
     """The sensing nodes with their names, rooms and abilities, and the links to RuView.
 
     Start here to find a `node_id`. Only an `active` node has fresh readings; `last_seen_ms` is
-    the age of its newest data. A `simulated` node senses nobody real.
+    the age of its newest data. A node without `falls` will miss one. A `simulated` node senses
+    nobody real.
     """
     nodes = call.nodes()
     servers = None if call.granted().is_all else {node.server for node in nodes}
@@ -90,12 +102,32 @@ def node_status(call: Call, node: Node, _: NodeArguments) -> NodeStatus:
         rssi=rssi or (listing.rssi if listing and listing.active else None),
         data_rate_hz=round(1 / node.interval_s, 2) if active and node.interval_s else None,
         sources=node.sources,
+        verdicts=_verdicts(call, node),
+        abstention_reason=_abstention(call, node),
         listed_active=listing.active if listing else None,
         mqtt_available=node.device.available if node.device else None,
         link_state=next((state for state in best_first if state in states), None),
         last_error=next((link.last_error for link in upstreams if link.last_error), None),
         upstreams=upstreams,
     )
+
+
+def _verdicts(call: Call, node: Node) -> list[Verdict] | None:
+    if node.node_id not in call.granted(Scope.PRESENCE):
+        return None
+    return [
+        Verdict(
+            each.sources[0], each.present, each.motion, age_ms(call, each), each.is_fresh(call.now)
+        )
+        for each in node.verdicts
+    ]
+
+
+def _abstention(call: Call, node: Node) -> str | None:
+    """One of the reasons tells how many people are there."""
+    rate = node.breathing
+    told = rate and rate.is_fresh(call.now) and node.node_id in call.granted(Scope.PRESENCE)
+    return rate.abstention if rate and told else None
 
 
 def summary(call: Call, node: Node) -> NodeSummary:
@@ -106,7 +138,7 @@ def summary(call: Call, node: Node) -> NodeSummary:
     abilities = {
         "presence": node.presence,
         "breathing": node.breathing,
-        "heart_rate": node.heart_rate,
+        "heart_rate": node.heart_rate and node.heart_rate.reason != SIGNAL_STRENGTH_ONLY.reason,
         "falls": view and view.flags_falls,
         "primitives": node.presence,
         "pose": node.heard and call.cache.poses_of(node),

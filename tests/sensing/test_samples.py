@@ -16,9 +16,9 @@ WITHHELD, EMPTY = "withheld_upstream", "nobody_present"
 NEIGHBOUR = {"2": (False, 0, None, None)}
 # node id -> present, persons, and each rate or why it is null; then the number of skeletons
 FRAMES = {
-    "ws/B.edge_vitals.authorized": ({"1": (True, 1, 14.25, 72.4137)}, None),
-    "ws/B.edge_vitals.privacy_mode": ({"1": (True, 1, WITHHELD, WITHHELD)}, None),
-    "ws/B.edge_vitals.withheld": ({"1": (True, 1, WITHHELD, WITHHELD)}, None),
+    "ws/B.edge_vitals.authorized": ({"1": (None, None, 14.25, 72.4137)}, None),
+    "ws/B.edge_vitals.privacy_mode": ({"1": (None, None, WITHHELD, WITHHELD)}, None),
+    "ws/B.edge_vitals.withheld": ({"1": (None, None, WITHHELD, WITHHELD)}, None),
     "ws/B.sensing_update.privacy_mode": ({"1": (True, 1, WITHHELD, WITHHELD)} | NEIGHBOUR, 2),
     "ws/B.sensing_update.simulated": ({"sim-1": (True, 1, WITHHELD, WITHHELD)}, 1),
     "ws/B.sensing_update.uncalibrated": ({"1": (True, 1, WITHHELD, WITHHELD)} | NEIGHBOUR, 2),
@@ -26,7 +26,7 @@ FRAMES = {
     "ws/edge_vitals": ({"1": (True, 1, 14.25, 72.4137)}, None),
     "ws/edge_vitals.fall": ({"1": (True, 1, 18.5, 88.2352)}, None),
     "ws/edge_vitals.no_estimate": ({"2": (False, 0, EMPTY, EMPTY)}, None),
-    "ws/edge_vitals.rates_without_presence": ({"1": (False, 0, EMPTY, EMPTY)}, None),
+    "ws/edge_vitals.rates_without_presence": ({"1": (False, 0, 24.5, 80.5)}, None),
     "ws/sensing_update.empty_room_stale_nodes": (
         {"2": (False, 0, EMPTY, EMPTY), "3": None, "4": None},
         0,
@@ -34,8 +34,8 @@ FRAMES = {
     "ws/sensing_update.esp32_csi": ({"1": (True, 1, 14.3, 71.9)} | NEIGHBOUR, 2),
     "ws/sensing_update.esp32_edge": ({"1": (True, 1, 14.25, 72.4137)}, 1),
     "ws/sensing_update.simulated": ({"sim-1": (True, 1, 10.4, 78.9)}, 1),
-    "ws/sensing_update.wifi": ({"0": (True, 1, "no_estimate", "no_estimate")}, 1),
-    "real/sensing_update.2026-06-03": ({"1": (False, 0, EMPTY, EMPTY)}, 0),
+    "ws/sensing_update.wifi": ({"0": (True, 1, "no_estimate", "signal_strength_only")}, 1),
+    "real/sensing_update.2026-06-03": ({"1": (False, 0, 10.65, 44.5414)}, 0),
     "bfld/event.anonymous": ({"seed-01": (True, 1, None, None)}, None),
     "bfld/event.restricted": ({"seed-02": (True, 1, None, None)}, None),
 } | {
@@ -58,6 +58,8 @@ def sample(name):
 def digest(rig):
     def of(node):
         rates = [rate and (rate.bpm or rate.reason) for rate in (node.breathing, node.heart_rate)]
+        if node.presence is None and any(rates):
+            return None, None, *rates
         return (presence := rig.fresh(node.node_id)) and (
             presence.present,
             presence.n_persons,
@@ -119,7 +121,7 @@ async def test_the_real_recording_is_never_stale_between_packets(tmp_path, autoj
             await rig.send(frame := line["frame"])
             node = rig.node(str(frame["node_id"]))
             assert node.presence.present == frame["presence"]
-            assert node.heart_rate.bpm == (frame["heartrate_bpm"] if frame["presence"] else None)
+            assert node.heart_rate.bpm == frame["heartrate_bpm"]
 
 
 @needs_samples
@@ -182,7 +184,7 @@ async def test_rest():
     ("name", "nodes"),
     [
         ("simulated", {"sim-1"}),
-        ("edge", {"1": (True, 1, 15.5, 64.25), "2": (False, 0, EMPTY, EMPTY)}),
+        ("edge", {"1": (True, 1, 15.5, 64.25), "2": (False, 0, 14.25, 72.5)}),
         ("csi", {"3"}),
     ],
 )

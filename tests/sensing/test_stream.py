@@ -193,7 +193,8 @@ async def test_freshness_is_three_usual_intervals(tmp_path, autojump_clock, inte
 
 async def test_a_radar_node_claims_presence_only_from_its_radar(tmp_path, autojump_clock):
     async with open_fed(tmp_path) as rig:
-        await rig.send(fused_vitals(1), fused_vitals(2, 0), fused_vitals(3, 0, n_persons=4))
+        none = {"mmwave": {"type": 2, "targets": 0}}
+        await rig.send(fused_vitals(1), fused_vitals(2, 0, **none), fused_vitals(3, 4, **none))
         verdicts = [n.presence and n.presence.present for n in map(rig.node, "123")]
         assert verdicts == [True, False, None]
         assert (rig.node().heart_rate.bpm, rig.node().heart_rate.confidence) == (68.5, 0.9)

@@ -2,30 +2,33 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 
-import msgspec
 import trio
 
 from ruview_actors.cli.diagnosis.findings import Finding, LinkCheck, listed
 from ruview_actors.model.nodes import SIMULATOR
 from ruview_actors.model.times import now_ms
-from ruview_actors.sensing.wire.frames import EdgeVitals, SensingUpdate, decode_frame
+from ruview_actors.sensing.wire.frames import SensingUpdate, decode_frame
 from ruview_actors.sensing.wire.stream import Stream
-from ruview_actors.sensing.wire.values import WITHHELD, Malformed, decode, source_label
+from ruview_actors.sensing.wire.values import WITHHELD, Malformed, source_label
 
 NODE_FIX = (
     "Check the node's power and WiFi, and that it sends to RuView's address on UDP port 5005 "
     "(with Docker, publish 5005/udp)."
 )
+_NOTHING_HEARD_FIX = (
+    "Newer RuView servers hear only their own machine: start it with RUVIEW_UDP_BIND=0.0.0.0 and "
+    f"RUVIEW_UDP_ALLOW set to the nodes' network, such as 192.168.1.0/24. {NODE_FIX}"
+)
 _CALIBRATE = (
-    "Calibrate RuView while the room is empty: start it with --calibrate, or POST to its "
-    "/api/v1/calibration/start and later /stop."
+    "Calibrate RuView while the room is empty: POST binding_digest and source_node_ids to its "
+    "/api/v1/calibration/start, and follow /api/v1/calibration/status. A calibration expires, "
+    "by default after 12 hours."
 )
 # By upstream's `abstention_reason`.
 _WITHHOLDING = {
     "explicit_calibration_required": ("until the room is calibrated", _CALIBRATE),
-    "bootstrap_empty_background": ("until the room is calibrated", _CALIBRATE),
+    "bootstrap_empty_background": ("and hides falls, until the room is calibrated", _CALIBRATE),
     "exactly_one_occupant_required": (
         "unless it senses exactly one person",
         "Check again with one person in the room.",
@@ -39,13 +42,6 @@ _UNSTATED = (
     "without saying why",
     f"{_CALIBRATE} Rates also need exactly one person, and RuView without --privacy-mode.",
 )
-
-
-class _Abstention(msgspec.Struct):
-    abstention_reason: str | None = None
-
-
-_abstentions = msgspec.json.Decoder(_Abstention)
 
 
 class Sample:
@@ -79,10 +75,11 @@ class Sample:
             if seen.source is None or (is_update and self._counts["updates"] == 1):
                 continue
             self.live.add(seen.node)
-            if seen.breathing is WITHHELD and seen.heart_rate is WITHHELD:
-                if isinstance(frame, EdgeVitals) or seen.node not in self._withheld:
-                    self._withheld[seen.node] = _why_withheld(message)
-            elif seen.breathing or seen.heart_rate:
+            rates = [rate for rate in (seen.breathing, seen.heart_rate) if rate]
+            if rates and all(rate.reason == WITHHELD.reason for rate in rates):
+                if (why := rates[0].abstention) or seen.node not in self._withheld:
+                    self._withheld[seen.node] = _WITHHOLDING.get(why or "", _UNSTATED)
+            elif rates:
                 self._with_rates.add(seen.node)
 
     def findings(self, subject: str, seconds: float, check: LinkCheck) -> Iterator[Finding]:
@@ -95,14 +92,16 @@ class Sample:
                 yield Finding("warning", "node_silent", subject, message, NODE_FIX)
         elif self.simulated:
             message = "RuView hears no hardware, so its simulator is sending made-up people"
-            fix = f"{NODE_FIX} Start RuView with --source esp32 to keep the simulator off."
+            fix = (
+                f"{_NOTHING_HEARD_FIX} Start RuView with --source esp32 to keep the simulator off."
+            )
             yield Finding("problem", "simulated", subject, message, fix)
         elif counts["repeats"] or counts["offline"]:
             message = "the frames are frozen: RuView repeats its last one, as no node is sending"
             yield Finding("problem", "frozen", subject, message, NODE_FIX)
         else:
             message = f"no reading came in {seconds:g} s"
-            yield Finding("problem", "no_readings", subject, message, NODE_FIX)
+            yield Finding("problem", "no_readings", subject, message, _NOTHING_HEARD_FIX)
         if counts["malformed"]:
             message = f"{counts['malformed']} of {counts['messages']} messages could not be read"
             fix = "Upgrade ruview-actors; `ruview-actors record FILE` captures them for a report."
@@ -112,9 +111,3 @@ class Sample:
             nodes = listed(check.ids([node for node, why in withheld.items() if why == reason]))
             message = f"RuView withholds breathing and heart rates of {nodes} {reason[0]}"
             yield Finding("warning", "vitals_withheld", subject, message, reason[1])
-
-
-def _why_withheld(message: str | bytes) -> tuple[str, str]:
-    with suppress(Malformed):
-        return _WITHHOLDING.get(decode(_abstentions, message).abstention_reason or "", _UNSTATED)
-    return _UNSTATED

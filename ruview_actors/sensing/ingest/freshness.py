@@ -6,7 +6,7 @@ from collections import deque
 from ruview_actors.model.readings import MAX_FRESH_S, MIN_FRESH_S, Source
 
 # A node's own estimates outrank the server's, which outrank what MQTT relays.
-_RANKS = {Source.EDGE: 3, Source.RADAR: 3, Source.CSI: 2, Source.MQTT: 1, Source.BFLD: 0}
+RANKS = {Source.EDGE: 3, Source.RADAR: 3, Source.CSI: 2, Source.MQTT: 1, Source.BFLD: 0}
 # Upstream's usual intervals, which stand in until one has been measured.
 _USUAL_S = {Source.EDGE: 1.01, Source.RADAR: 1.01, Source.CSI: 0, Source.MQTT: 1, Source.BFLD: 1}
 
@@ -32,6 +32,10 @@ class Cadence:
                 self.fresh_for_s = min(max(3 * usual_s, MIN_FRESH_S), MAX_FRESH_S)
 
 
+def cadence_of(source: Source) -> Cadence:
+    return Cadence(_USUAL_S[source])
+
+
 class Channel:
     """One quantity of one node. It keeps to its best source for as long as that is fresh, so
     sources that disagree do not make it flap.
@@ -49,7 +53,7 @@ class Channel:
             if at < cadence.at:
                 return None
         else:
-            outranked = self._source is not None and _RANKS[source] < _RANKS[self._source]
+            outranked = self._source is not None and RANKS[source] < RANKS[self._source]
             if outranked and at <= cadence.at + cadence.fresh_for_s:
                 return None
             usual_s = self._mqtt_usual_s if source is Source.MQTT else _USUAL_S[source]

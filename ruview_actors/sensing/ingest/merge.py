@@ -15,6 +15,7 @@ from ruview_actors.model.readings import (
     Source,
 )
 from ruview_actors.sensing.ingest.freshness import Channel
+from ruview_actors.sensing.ingest.presence import PresenceTrack
 from ruview_actors.sensing.ingest.rates import NOBODY_PRESENT, RateTrack
 from ruview_actors.sensing.observations import Observation
 
@@ -25,7 +26,8 @@ class Merger:
     def __init__(self, node: Node) -> None:
         """`node` is the last record, if this follows a crash."""
         self.node = node
-        self._presence, self._detail, self._scan = Channel(), Channel(), Channel()
+        self._presence = PresenceTrack(node.verdicts)
+        self._detail, self._scan = Channel(), Channel()
         self._breathing, self._heart_rate = RateTrack(node.breathing), RateTrack(node.heart_rate)
 
     def observe(self, seen: Observation) -> bool:
@@ -54,9 +56,11 @@ class Merger:
     def _read(self, seen: Observation, source: Source, changes: _Fields) -> None:
         node, at = self.node, seen.at
         if seen.present is not None and (fresh_for_s := self._presence.accept(source, at)):
-            changes["presence"] = self._presence_of(seen, seen.present, fresh_for_s)
+            verdict = self._verdict(seen, source, seen.present, fresh_for_s)
+            changes["presence"] = self._presence.add(verdict)
+            changes["verdicts"] = self._presence.verdicts
         self._read_rates(seen, source, changes)
-        has_detail = source is Source.EDGE or source is Source.RADAR
+        has_detail = (source is Source.EDGE or source is Source.RADAR) and not seen.same_packet
         if has_detail and (fresh_for_s := self._detail.accept(source, at)):
             changes["detail"] = Detail(
                 at=at,
@@ -88,12 +92,14 @@ class Merger:
             if reading := changes.get(name) or getattr(self.node, name):
                 lasts_s = max(lasts_s, reading.fresh_for_s - (seen.at - reading.at))
         changes["heard"] = _reading(seen, lasts_s)
-        if 0 < interval_s <= MAX_FRESH_S:
+        if 0 < interval_s <= MAX_FRESH_S and not seen.same_packet:
             changes["interval_s"] = 0.9 * mean_s + 0.1 * interval_s if mean_s else interval_s
 
-    def _presence_of(self, seen: Observation, present: bool, fresh_for_s: float) -> Presence:
+    def _verdict(
+        self, seen: Observation, source: Source, present: bool, fresh_for_s: float
+    ) -> Presence:
         n_persons, listing = seen.n_persons, self.node.listing
-        if n_persons is None and seen.source is Source.CSI and listing:
+        if n_persons is None and source is Source.CSI and listing:
             recent = seen.at - listing.polled_at <= MAX_FRESH_S
             n_persons = listing.n_persons or None if recent else None
         return Presence(
@@ -104,12 +110,16 @@ class Merger:
             n_persons=(None if n_persons is None else max(n_persons, 1)) if present else 0,
             confidence=seen.confidence,
             motion=seen.motion,
+            sources=(source,),
         )
 
     def _read_rates(self, seen: Observation, source: Source, changes: _Fields) -> None:
         node = self.node
         presence: Presence | None = changes.get("presence", node.presence)
-        empty = presence is not None and not presence.present and presence.is_fresh(seen.at)
+        # "Nobody, but motion" is what real firmware says of someone at rest, so its rates are kept.
+        empty = bool(
+            presence and not (presence.present or presence.motion) and presence.is_fresh(seen.at)
+        )
         for name, track, estimate, old in (
             ("breathing", self._breathing, seen.breathing, node.breathing),
             ("heart_rate", self._heart_rate, seen.heart_rate, node.heart_rate),

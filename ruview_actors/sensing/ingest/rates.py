@@ -27,7 +27,7 @@ class RateTrack:
         if (fresh_for_s := self._channel.accept(source, seen.at)) is None:
             return None
         if empty:  # upstream holds its last estimate after the person has left
-            estimate = Estimate(None, reason=NOBODY_PRESENT)
+            estimate = Estimate(None, None, NOBODY_PRESENT, estimate.abstention)
         if estimate.bpm is not None:
             self._sample(seen.at, estimate.bpm)
         return Rate(
@@ -37,6 +37,7 @@ class RateTrack:
             bpm=estimate.bpm,
             confidence=estimate.confidence,
             reason=estimate.reason,
+            abstention=estimate.abstention,
             window=self._window,
         )
 

@@ -15,6 +15,7 @@ from ruview_actors.sensing.wire.values import (
     Malformed,
     PrivacyMark,
     decode,
+    decoder_of,
     fraction,
     privacy_class,
 )
@@ -30,7 +31,7 @@ class ScanMessage(Struct, kw_only=True, gc=False):
     privacy_class: PrivacyMark = None
     n_frames: Annotated[int, Meta(ge=0, le=2**53)] | None = None
     timestamp_ms: float | None = None
-    timestamp_ns: int | None = None
+    timestamp_ns: float | None = None
     presence: bool | None = None
     motion: float | None = None
     person_count: HeadCount | None = None
@@ -39,7 +40,7 @@ class ScanMessage(Struct, kw_only=True, gc=False):
     zone_id: str | None = None
 
 
-_messages = msgspec.json.Decoder(ScanMessage)
+_messages: msgspec.json.Decoder[ScanMessage] = decoder_of(ScanMessage)
 _numbers = msgspec.json.Decoder(float)
 _ENTITIES: dict[str, tuple[str, msgspec.json.Decoder[Any]]] = {
     "presence": ("presence", msgspec.json.Decoder(bool)),

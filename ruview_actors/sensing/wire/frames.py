@@ -1,7 +1,9 @@
 """The messages of a sensing server's WebSocket, in both generations. Other keys are skipped."""
 
+from typing import Annotated
+
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct, UnsetType
 
 from ruview_actors.sensing.wire.bfld import ScanMessage
 from ruview_actors.sensing.wire.values import (
@@ -10,10 +12,15 @@ from ruview_actors.sensing.wire.values import (
     NodeNumber,
     PrivacyMark,
     decode,
+    decoder_of,
 )
 
 MAX_MESSAGE_BYTES = 1 << 20
 _NO_PERSONS = Raw(b"[]")
+
+# Floats, as "never" is 2^64-1, which JavaScript and jq write out rounded.
+Age = Annotated[float, Meta(ge=-1e30, le=1e30)]
+UnixTime = Annotated[float, Meta(ge=-1e30, le=1e30)]
 
 
 class Classification(Struct, gc=False):
@@ -23,7 +30,9 @@ class Classification(Struct, gc=False):
 
 
 class Inference(Struct, gc=False):
+    classification: str = ""
     confidence: float | None = None
+    age_ms: Age | None = None
 
 
 class NodeInfo(Struct, gc=False):
@@ -31,6 +40,7 @@ class NodeInfo(Struct, gc=False):
     rssi_dbm: float | None = None
     subcarrier_count: int = 0
     node_inference: Inference | None = None
+    sequence: int | None = None  # of its last packet; from the Python server only
 
 
 class Features(Struct, gc=False):
@@ -42,7 +52,7 @@ class Features(Struct, gc=False):
 class NodeFeatures(Struct, gc=False):
     node_id: NodeNumber
     classification: Classification
-    last_seen_ms: int = 0
+    last_seen_ms: Age = 0
     features: Features | None = None
     rssi_dbm: float | None = None
 
@@ -56,9 +66,9 @@ class VitalSigns(Struct, gc=False):
 
 class SensingUpdate(Struct, tag="sensing_update", gc=False):
     source: str
-    tick: int
     classification: Classification
-    timestamp: float | None = None
+    tick: int | None = None  # the Python server sends none
+    timestamp: UnixTime | None = None
     nodes: tuple[NodeInfo, ...] = ()
     node_features: tuple[NodeFeatures, ...] | None = None
     vital_signs: VitalSigns | None = None
@@ -66,6 +76,10 @@ class SensingUpdate(Struct, tag="sensing_update", gc=False):
     room_inference: Inference | None = None  # if sent, `classification` is a vote among nodes
     persons: Raw = _NO_PERSONS
     privacy_class: PrivacyMark = None
+
+    def __post_init__(self) -> None:
+        if self.tick is None and self.timestamp is None:
+            raise ValueError("nothing tells it from a repeat")
 
 
 class NodeVitals(Struct, kw_only=True, gc=False):
@@ -83,10 +97,21 @@ class EdgeVitals(NodeVitals, tag="edge_vitals", kw_only=True):
     motion: bool | None = None
     fall_detected: bool | None = None
     rssi: float | None = None
+    numeric_vitals_authorized: bool | None = None
+    abstention_reason: str | UnsetType | None = msgspec.UNSET
+
+    @property
+    def is_voted(self) -> bool:
+        """Whether presence, motion and the head count are a vote among all the server's nodes."""
+        return (
+            self.numeric_vitals_authorized is not None
+            or self.abstention_reason is not msgspec.UNSET
+        )
 
 
 class Radar(Struct, gc=False):
     targets: HeadCount = 0
+    type: int | None = None
 
 
 class FusedVitals(NodeVitals, tag="edge_fused_vitals", kw_only=True):
@@ -115,7 +140,7 @@ class PosePayload(Struct, gc=False):
 
 class PoseData(Struct, tag="pose_data", gc=False):
     payload: PosePayload
-    timestamp: float | None = None
+    timestamp: UnixTime | None = None
     privacy_class: PrivacyMark = None
 
 
@@ -138,8 +163,8 @@ _Tagged = SensingUpdate | EdgeVitals | FusedVitals | PoseData | BfldUpdate
 Frame = _Tagged | BareFall
 
 _KINDS = {"sensing_update", "edge_vitals", "edge_fused_vitals", "pose_data", "bfld_update"}
-_frames: msgspec.json.Decoder[_Tagged] = msgspec.json.Decoder(_Tagged)
-_falls = msgspec.json.Decoder(BareFall)
+_frames: msgspec.json.Decoder[_Tagged] = decoder_of(_Tagged)
+_falls: msgspec.json.Decoder[BareFall] = decoder_of(BareFall)
 _envelopes = msgspec.json.Decoder(_Envelope)
 
 

@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from ruview_actors.model.readings import Keypoint, Person
 from ruview_actors.sensing.observations import Skeletons
-from ruview_actors.sensing.wire.values import PrivacyMark, decode, fraction, is_private
+from ruview_actors.sensing.wire.values import PrivacyMark, decode, decoder_of, fraction, is_private
 
 MAX_PERSONS = 16
 MAX_KEYPOINTS = 133
@@ -31,7 +31,7 @@ class _Person(Struct, gc=False):
     privacy_class: PrivacyMark = None
 
 
-_persons: msgspec.json.Decoder[list[_Person] | None] = msgspec.json.Decoder(list[_Person] | None)
+_persons: msgspec.json.Decoder[list[_Person] | None] = decoder_of(list[_Person] | None)
 
 
 def read_persons(skeletons: Skeletons) -> tuple[Person, ...]:

@@ -3,10 +3,11 @@
 The server repeats its last update for ever, labels nothing with its sender, and puts the last
 sender's presence and rates where they look room-wide. So:
 
-- Only a changed tick is news, and nothing labelled offline is.
+- Only a changed tick (or, with none, time) is news, and nothing labelled offline is.
 - The sender is the node with the smallest age. Only it gets the top-level rates.
 - Another node is dated by its own age, so someone else's packet never refreshes it.
 - `node_features` holds a verdict only for nodes whose last packet was CSI.
+- The newer server's `edge_vitals` holds a vote among nodes. A node's own word is `node_inference`.
 """
 
 from collections import Counter
@@ -17,6 +18,7 @@ from ruview_actors.sensing.observations import Observation, Skeletons
 from ruview_actors.sensing.wire.bfld import Scans
 from ruview_actors.sensing.wire.frames import (
     BareFall,
+    Classification,
     EdgeVitals,
     Frame,
     FusedVitals,
@@ -37,6 +39,7 @@ from ruview_actors.sensing.wire.verdicts import (
     read_edge,
     read_radar,
     set_csi,
+    set_inference,
     set_rates,
     set_verdict,
 )
@@ -52,10 +55,11 @@ class Stream:
         self.simulating = False
         self._counts: Counter[str] = Counter() if counts is None else counts
         self._scans = Scans()
-        self._last: dict[type, tuple[int | None, float | None]] = {}  # tick and timestamp
+        self._last: dict[type, tuple[float | None, float | None]] = {}  # tick and timestamp
         self._joining = True
-        self._ages: dict[int, int] = {}
+        self._ages: dict[int, float] = {}
         self._edge_sender: int | None = None  # if the previous frame was its edge_vitals
+        self._voted: EdgeVitals | None = None  # that frame, if it held a vote
         self._sender: str | None = None
 
     def reconnected(self) -> None:
@@ -70,7 +74,7 @@ class Stream:
             self._sender = str(frame.node_id)
             if isinstance(frame, FusedVitals):
                 return [read_radar(frame, now, wall_ms)]
-            self._edge_sender = frame.node_id
+            self._edge_sender, self._voted = frame.node_id, frame if frame.is_voted else None
             return [read_edge(frame, now, wall_ms)]
         if isinstance(frame, PoseData):
             return self._read_poses(frame, now, wall_ms)
@@ -82,7 +86,7 @@ class Stream:
         return self._scans.read_event(frame.node_id, frame, now, wall_ms)
 
     def _age_ms(
-        self, kind: type, label: str, tick: int | None, timestamp: float | None, wall_ms: int
+        self, kind: type, label: str, tick: float | None, timestamp: float | None, wall_ms: int
     ) -> int | None:
         """How old the frame is, or None if it is no news."""
         last, joining = self._last.get(kind), self._joining
@@ -105,15 +109,15 @@ class Stream:
         # The simulator's repeats are labelled offline, which does not end the simulation.
         if label != "offline" or not self.simulating:
             self.source = label
-        age_ms = self._age_ms(SensingUpdate, label, frame.tick, frame.timestamp, wall_ms)
+        age_ms = self._age_ms(SensingUpdate, label, _tick(frame), frame.timestamp, wall_ms)
         if age_ms is None:
             self.simulating |= label == "simulated"
             return []
         self.simulating = label == "simulated"
         edge_sender, self._edge_sender = self._edge_sender, None
         now, wall_ms = now - age_ms / 1000, wall_ms - age_ms
-        if frame.node_features and not self.simulating:
-            news = self._read_nodes(frame, frame.node_features, edge_sender, now, wall_ms)
+        if not self.simulating and (entries := frame.node_features or _inferred(frame)):
+            news = self._read_nodes(frame, entries, edge_sender, now, wall_ms)
         elif self.simulating or (len(frame.nodes) == 1 and edge_sender is None):
             node = SIMULATOR if self.simulating else str(frame.nodes[0].node_id)
             news = [Observation(node=node, at=now, timestamp_ms=wall_ms, source=Source.CSI)]
@@ -158,12 +162,20 @@ class Stream:
                 continue
             seen = Observation(node=str(number), at=now, timestamp_ms=wall_ms)
             news.insert(0 if number == sender else len(news), seen)
-            if age_ms >= _NEVER_MS or number == edge_sender:
+            info = infos.get(number)
+            if number == edge_sender:
+                if self._voted and info and info.node_inference:
+                    seen.source, seen.same_packet = Source.EDGE, True
+                    if self._voted.person_count_valid is not False:
+                        seen.n_persons = self._voted.n_persons or None
+                    set_inference(seen, info.node_inference)
+                    seen.confidence = None  # the firmware's unbounded score, cut to fit
+                continue
+            if age_ms >= _NEVER_MS:
                 continue
             seen.at -= age_ms / 1000
-            seen.timestamp_ms -= age_ms
+            seen.timestamp_ms -= int(age_ms)
             seen.rssi = signal_strength(entry.rssi_dbm)
-            info = infos.get(number)
             # Two packets in one millisecond leave the top level without a certain owner.
             owns_top = edge_sender is None and senders == [number]
             if not last_sent_edge(entry, info):
@@ -192,3 +204,24 @@ class Stream:
         )
         at, timestamp_ms = now - age_ms / 1000, wall_ms - age_ms
         return [Observation(node=node, at=at, timestamp_ms=timestamp_ms, skeletons=skeletons)]
+
+
+def _tick(frame: SensingUpdate) -> float | None:
+    """The Python server goes on sending new times for a dead board, but not new packet numbers."""
+    if frame.tick is not None:
+        return frame.tick
+    return (frame.nodes[0].sequence if frame.nodes else None) or frame.timestamp
+
+
+def _inferred(frame: SensingUpdate) -> tuple[NodeFeatures, ...]:
+    """What stands in for `node_features` in a frame that has only each node's own inference."""
+    return tuple(
+        NodeFeatures(
+            node.node_id,
+            Classification(inference.classification != "absent"),
+            inference.age_ms or 0,
+            rssi_dbm=node.rssi_dbm,
+        )
+        for node in frame.nodes
+        if (inference := node.node_inference) and inference.classification != "unavailable"
+    )

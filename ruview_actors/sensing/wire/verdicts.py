@@ -6,23 +6,30 @@ from ruview_actors.sensing.wire.frames import (
     Classification,
     EdgeVitals,
     FusedVitals,
+    Inference,
     NodeFeatures,
     NodeInfo,
     NodeVitals,
     SensingUpdate,
 )
 from ruview_actors.sensing.wire.values import (
+    LEARNING_EMPTY_ROOM,
     MAX_BREATHING_BPM,
     MAX_HEART_BPM,
+    NO_ESTIMATE,
+    SIGNAL_STRENGTH_ONLY,
     WITHHELD,
     estimate,
     fraction,
     signal_strength,
+    source_label,
+    withheld,
 )
 
 _MOTION = {"absent": False, "present_still": False, "present_moving": True, "active": True}
 # The server says `offline` after this long without a packet.
 LIVE_MS = 5000
+_COUNTING_RADAR = 2  # the LD2410. The MR60BHA2 leaves `targets` at 0 with a person in view.
 
 
 def last_sent_edge(entry: NodeFeatures, info: NodeInfo | None) -> bool:
@@ -57,7 +64,7 @@ def set_csi(
     set_verdict(seen, entry.classification, own_count(frame, entry))
     # The confidence in `entry` is a person-count score.
     if info and info.node_inference:
-        seen.confidence = fraction(info.node_inference.confidence)
+        set_inference(seen, info.node_inference)
     elif owns_top and frame.room_inference is None:
         seen.confidence = fraction(frame.classification.confidence)
     if owns_top:
@@ -70,26 +77,41 @@ def set_verdict(seen: Observation, verdict: Classification, n_persons: int | Non
     seen.n_persons = n_persons or None
 
 
+def set_inference(seen: Observation, inference: Inference) -> None:
+    """The newer server's word on one node, which no vote has touched."""
+    if (level := inference.classification) in _MOTION:
+        seen.present, seen.motion = level != "absent", _MOTION[level]
+    seen.confidence = fraction(inference.confidence)
+
+
 def set_rates(seen: Observation, frame: SensingUpdate, *, confident: bool = True) -> None:
     """Confidences beside a copy of edge rates are a constant, so they are left out."""
     if (signs := frame.vital_signs) is None:
-        seen.breathing = seen.heart_rate = WITHHELD
-        return
-    seen.breathing = estimate(
-        signs.breathing_rate_bpm,
-        MAX_BREATHING_BPM,
-        signs.breathing_confidence if confident else None,
-    )
-    seen.heart_rate = estimate(
-        signs.heart_rate_bpm, MAX_HEART_BPM, signs.heartbeat_confidence if confident else None
-    )
+        # The Python server estimates none.
+        seen.breathing = seen.heart_rate = NO_ESTIMATE if frame.tick is None else WITHHELD
+    else:
+        seen.breathing = estimate(
+            signs.breathing_rate_bpm,
+            MAX_BREATHING_BPM,
+            signs.breathing_confidence if confident else None,
+        )
+        seen.heart_rate = estimate(
+            signs.heart_rate_bpm, MAX_HEART_BPM, signs.heartbeat_confidence if confident else None
+        )
+    if frame.source != "esp32" and source_label(frame.source) == "wifi":
+        seen.heart_rate = SIGNAL_STRENGTH_ONLY
 
 
 def _firmware(
-    frame: NodeVitals, source: Source, confidence: float | None, now: float, wall_ms: int
+    frame: NodeVitals,
+    source: Source,
+    confidence: float | None,
+    now: float,
+    wall_ms: int,
+    abstention: str | None = None,
 ) -> Observation:
     def rate(bpm: float | None, ceiling: float) -> Estimate:
-        return WITHHELD if bpm is None else estimate(bpm, ceiling, confidence)
+        return withheld(abstention) if bpm is None else estimate(bpm, ceiling, confidence)
 
     return Observation(
         node=str(frame.node_id),
@@ -106,9 +128,13 @@ def _firmware(
 
 
 def read_edge(frame: EdgeVitals, now: float, wall_ms: int) -> Observation:
-    seen = _firmware(frame, Source.EDGE, None, now, wall_ms)
-    seen.present, seen.motion, seen.fall = frame.presence, frame.motion, frame.fall_detected
-    seen.rssi = signal_strength(frame.rssi)
+    abstention = frame.abstention_reason or None
+    seen = _firmware(frame, Source.EDGE, None, now, wall_ms, abstention)
+    seen.fall, seen.rssi = frame.fall_detected, signal_strength(frame.rssi)
+    if not frame.is_voted:  # or else the update that follows has the node's own verdict
+        seen.present, seen.motion = frame.presence, frame.motion
+    if abstention == LEARNING_EMPTY_ROOM:
+        seen.fall, seen.motion_energy, seen.presence_score = seen.fall or None, None, None
     return seen
 
 
@@ -116,6 +142,7 @@ def read_radar(frame: FusedVitals, now: float, wall_ms: int) -> Observation:
     percent = frame.fusion_confidence
     seen = _firmware(frame, Source.RADAR, fraction(percent and percent / 100), now, wall_ms)
     # It has no presence flag, and firmware counts people in rooms that it calls empty.
-    if frame.mmwave and (frame.mmwave.targets or frame.n_persons == 0):
-        seen.present = frame.mmwave.targets > 0
+    radar = frame.mmwave
+    if radar and (radar.targets or (radar.type == _COUNTING_RADAR and frame.n_persons == 0)):
+        seen.present = radar.targets > 0
     return seen
