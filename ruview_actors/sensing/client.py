@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, Self
 
 import attrs
@@ -25,8 +26,8 @@ MAX_WAITING = 1024
 class SensingClient:
     """`async with SensingClient() as client: async for message in client: ...`
 
-    It talks to RuView directly, so the bridge's policy and audit trail do not apply. Entering
-    raises SetupError if the server cannot be reached; after that it reconnects by itself.
+    It talks to RuView directly, so the bridge's policy and audit trail do not apply. It connects
+    and reconnects by itself, and the first message is a LinkMessage that says how that stands.
     Cancelling a wait for the next message loses none.
     """
 
@@ -81,7 +82,8 @@ class SensingClient:
         try:
             with ungrouped():
                 async with trio.open_nursery() as nursery:
-                    await nursery.start(follow, self._server, self._on_message, self._on_link)
+                    patiently = partial(follow, must_reach=False)
+                    await nursery.start(patiently, self._server, self._on_message, self._on_link)
                     yield
                     nursery.cancel_scope.cancel()
         finally:

@@ -113,6 +113,13 @@ class Vectors:
 
 
 @attrs.frozen
+class Plugins:
+    modules: Annotated[tuple[str, ...], Meta(max_length=64)] = attrs.field(
+        default=(), converter=_stripped
+    )
+
+
+@attrs.frozen
 class Config:
     version: Count = FORMAT_VERSION
     time_zone: str | None = None
@@ -131,6 +138,7 @@ class Config:
     audit: Audit = Audit()
     callbacks: Callbacks = Callbacks()
     vectors: Vectors = Vectors()
+    plugins: Plugins = Plugins()
 
     def __attrs_post_init__(self) -> None:
         check_sensors(self.sensors)

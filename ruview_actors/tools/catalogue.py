@@ -1,8 +1,8 @@
-"""Everything on offer: each operation declared in a module of this package."""
+"""Everything on offer: each operation declared in a module of this package, and the owner's."""
 
 import importlib
 import pkgutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
 import attrs
@@ -28,8 +28,8 @@ def spellings(operation: Operation) -> tuple[str, str]:
     return "ruview_" + operation.name.replace(".", "_"), "ruview." + operation.name
 
 
-def load_catalogue(tool_globs: tuple[str, ...] = ()) -> Catalogue:
-    operations = list(dict.fromkeys(_declared()))
+def load_catalogue(tool_globs: tuple[str, ...] = (), own: Sequence[Tool] = ()) -> Catalogue:
+    operations = [*dict.fromkeys(_declared()), *own]
     offered = [operation for operation in operations if isinstance(operation, Tool)]
     for glob in tool_globs:
         if not any(_matches(tool, glob) for tool in offered):

@@ -1,7 +1,7 @@
 import pytest
 import trio
 
-from ruview_actors import LinkMessage, PoseMessage, ReadingMessage, SensingClient, SetupError
+from ruview_actors import LinkMessage, PoseMessage, ReadingMessage, SensingClient
 from ruview_actors.sensing.client import MAX_WAITING
 from tests.support.frames import edge_vitals, sensing_update, simulated_update
 from tests.support.upstream import until
@@ -46,6 +46,17 @@ async def test_it_reports_an_outage_and_carries_on(upstream):
     assert (back, reading.node_id) == (CONNECTED, "3")
 
 
+async def test_it_opens_while_the_server_is_down_and_connects_when_it_is_back(upstream):
+    upstream.refuse_with = 503
+    async with SensingClient(upstream.url) as client:
+        (down,) = await take(client, 1)
+        upstream.refuse_with = None
+        upstream.stream(edge_vitals)
+        up, reading = await take(client, 2)
+    assert (down.connected, "503" in down.reason) == (False, True)
+    assert (up, reading.node_id) == (CONNECTED, "1")
+
+
 async def test_a_slow_reader_loses_old_readings_but_no_fall(upstream):
     upstream.send(edge_vitals(1, fall_detected=True), *[edge_vitals(2)] * (MAX_WAITING + 10))
     async with SensingClient(upstream.url) as client:
@@ -57,9 +68,8 @@ async def test_a_slow_reader_loses_old_readings_but_no_fall(upstream):
 async def test_the_configured_token_goes_only_to_the_configured_server(home, upstream, monkeypatch):
     upstream.token = home.env["RUVIEW_API_TOKEN"] = "secret"
     monkeypatch.setattr("os.environ", home.env)
-    with pytest.raises(SetupError, match="401"):
-        async with SensingClient(upstream.url):
-            pass
+    async with SensingClient(upstream.url) as client:
+        assert "401" in (await anext(client)).reason
     upstream.stream(edge_vitals)
     async with SensingClient() as client:
         assert isinstance((await take(client, 2))[1], ReadingMessage)

@@ -35,33 +35,37 @@ async def follow(
     on_message: Callable[[str | bytes], Awaitable[None]],
     on_link: Callable[[str | None], None],
     task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED,
+    *,
+    must_reach: bool = True,
 ) -> NoReturn:
-    """Started once connected; raises SetupError if the first attempt fails, and never later.
+    """Started after the first attempt. With `must_reach`, it raises SetupError if that fails.
 
-    `on_link` gets None at each connection, and the reason at each loss.
+    `on_link` gets None at each connection, and the reason at the start of each outage.
     """
-    reconnector, reached, is_up = Reconnector(), False, False
+    reconnector, tried, is_up = Reconnector(), False, False
 
     async def connect_and_read() -> None:
-        nonlocal reached, is_up
+        nonlocal tried, is_up
         async with open_messages(await locate(server), server.token) as messages:
             reconnector.connected()
             on_link(None)
-            if not reached:
+            if not tried:
                 task_status.started()
-            reached = is_up = True
+            tried = is_up = True
             async for message in messages:
                 await on_message(message)
 
     async def on_loss(error: LinkError) -> None:
-        nonlocal is_up
-        if not reached:
+        nonlocal tried, is_up
+        if must_reach and not tried:
             address = " or ".join(server.urls)
             raise SetupError(
                 f"cannot reach {address}: {error}. `ruview-actors doctor` tells more."
             ) from None
-        if is_up:
+        if is_up or not tried:
             on_link(str(error))
-        is_up = False
+        if not tried:
+            task_status.started()
+        tried, is_up = True, False
 
     await reconnector.keep_up(connect_and_read, on_loss)
