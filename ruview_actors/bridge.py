@@ -18,6 +18,7 @@ from ruview_actors.access.trail import OWNER
 from ruview_actors.alerts.actor import Alerts
 from ruview_actors.alerts.routes import RouteTable, routes_of
 from ruview_actors.history.backlog import Backlog
+from ruview_actors.history.pauses import pause_recorder
 from ruview_actors.history.service import History
 from ruview_actors.household.actor import Household
 from ruview_actors.model.errors import Code, Refusal
@@ -93,6 +94,7 @@ class Bridge:
             self.history.child(),
             self.cache.child(),
             self.household.child(),
+            pause_recorder(self.policy, self.history.writer),
             self.alerts.child(),
             self.vectors.child(),
             sensing_tree(self.settings, self.cache, self.policy),

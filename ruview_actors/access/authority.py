@@ -26,11 +26,7 @@ class Denial(Struct, frozen=True, gc=False):
 _TOKEN_REVOKED = Denial(
     "token revoked", "This credential is no longer accepted. Ask the owner for a token."
 )
-_PAUSED = Denial(
-    "paused",
-    "The owner has paused sensing answers. `ruview-actors policy resume` ends the pause.",
-    temporary=True,
-)
+_ALLOWED_IN_A_PAUSE = frozenset({Scope.AUDIT, Scope.PAUSE, Scope.ACKNOWLEDGE})
 
 
 class Authority:
@@ -53,8 +49,8 @@ class Authority:
         now = time.time()
         if not rules.grants(who.agent, needs, node_id, now):
             return _not_granted(rules, who.agent, needs, node_id, now)
-        if rules.paused and needs and Scope.AUDIT not in needs and Scope.PAUSE not in needs:
-            return _PAUSED
+        if rules.paused and needs and _ALLOWED_IN_A_PAUSE.isdisjoint(needs):
+            return _paused(rules)
         if self.audit.failure is not None and not BIOMETRIC_SCOPES.isdisjoint(needs):
             message = (
                 "Biometric data is withheld while the audit trail cannot be written "
@@ -99,6 +95,15 @@ class Authority:
         permits = self.policy.rules.permits(agent, Scope.SUBSCRIBE, node_id, now)
         cap = max((permit.max_subscription_s for permit in permits), default=0)
         return min(cap, self.expiry(agent, needs, node_id) - now)
+
+
+def _paused(rules: Rules) -> Denial:
+    until = f" until {rules.pause.until}" if rules.pause and rules.pause.until else ""
+    message = (
+        f"The owner has paused sensing answers{until}. "
+        f"{'Falls still alert. ' * rules.keep_falls}`ruview-actors policy resume` ends the pause."
+    )
+    return Denial("paused", message, temporary=True)
 
 
 def _not_granted(rules: Rules, agent: str, needs: Needs, node_id: str | None, now: float) -> Denial:

@@ -3,15 +3,16 @@
 import json
 import re
 from collections.abc import Iterator
-from datetime import datetime
 from typing import Annotated, Any
 
 import attrs
 from msgspec import Meta
 
 from ruview_actors.access.scopes import DEFAULT_SCOPES, Scope
+from ruview_actors.access.switches import Switch, pause_in_force
 from ruview_actors.model.structuring import OMITTED, Invalid, structure, written
 from ruview_actors.model.text import quoted
+from ruview_actors.model.times import parse_instant
 from ruview_actors.settings.config import check_version
 
 FORMAT_VERSION = 2
@@ -57,18 +58,7 @@ class Grant:
 
     def expiry(self) -> float | None:
         """Unix seconds."""
-        if self.expires is None:
-            return None
-        try:
-            moment = datetime.fromisoformat(self.expires.strip().upper())
-            if moment.tzinfo:
-                return moment.timestamp()
-        except ValueError:
-            pass
-        raise ValueError(
-            f"expires is {quoted(self.expires)}; write an ISO time with its offset, "
-            "like 2027-01-31T18:00Z"
-        )
+        return None if self.expires is None else parse_instant("expires", self.expires)
 
 
 def _digest(spelled: str) -> str:
@@ -107,7 +97,9 @@ def _fold_agent_names(agents: dict[str, Agent]) -> dict[str, Agent]:
 @attrs.frozen
 class Document:
     version: Annotated[int, Meta(ge=1)] = FORMAT_VERSION
-    paused: bool = False
+    paused: bool = False  # until it is resumed
+    pause: Switch | None = None  # its terms; with an `until`, a pause in itself
+    away: Switch | None = None
     # Stays on when the last token is revoked, or its holder could come back as `anonymous`.
     require_token: bool = False
     everyone: tuple[Grant, ...] = (Grant(DEFAULT_SCOPES),)
@@ -124,6 +116,9 @@ class Document:
         digests = [t.sha256 for a in self.agents.values() for t in a.tokens]
         if len(set(digests)) < len(digests):
             raise ValueError("one token is listed twice")
+
+    def pause_at(self, now: float) -> Switch | None:
+        return pause_in_force(self.paused, self.pause, now)
 
 
 def render(document: Document) -> bytes:

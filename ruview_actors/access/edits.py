@@ -8,6 +8,7 @@ import attrs
 
 from ruview_actors.access.document import EVERYONE, Agent, Document, Grant, Token
 from ruview_actors.access.scopes import EVERY_SCOPE, Scope, abbreviate, expand
+from ruview_actors.access.switches import Switch
 from ruview_actors.model.times import iso_utc, now_ms
 
 
@@ -46,6 +47,11 @@ def give_role(document: Document, agent: str, role: Scope) -> Document:
             f"--agent, or first run `ruview-actors policy revoke {agent}`."
         )
     return _with_agent(document, agent, attrs.evolve(entry, role=role, grants=(Grant((role,)),)))
+
+
+def pause(document: Document, terms: Switch | None) -> Document:
+    """None resumes."""
+    return attrs.evolve(document, paused=bool(terms and terms.until is None), pause=terms)
 
 
 def new_token() -> str:

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -10,14 +11,17 @@ import attrs
 import trio
 
 from ruview_actors.access.document import BrokenPolicy, Document, parse
-from ruview_actors.access.policy_file import note_pause, read_content, was_paused
+from ruview_actors.access.policy_file import edit_policy, last_pause, note_pause, read_content
 from ruview_actors.access.rules import Rules
+from ruview_actors.access.switches import running
+from ruview_actors.model.errors import SetupError
 from ruview_actors.settings.resolved import Settings
 from supervisors import Child, Context
 
 logger = logging.getLogger(__name__)
 
 POLL_INTERVAL_S = 0.25
+_CHANGE_PATIENCE_S = 10.0
 
 
 class Policy:
@@ -38,8 +42,11 @@ class Policy:
         self._on_load = on_load
         self._listeners: dict[Callable[[], None], None] = {}
         self._file_has_existed = False
+        self._document = Document()  # the last good one
+        self._poll_now, self._next_poll = trio.Event(), trio.Event()
         self.rules = attrs.evolve(self._compile(Document()), problem="the policy is not loaded")
         self.resumed_at = -math.inf  # on Trio's clock; what was sensed before it is paused
+        self.keeps_falls = False  # of the pause in force or, after it, of the last one
 
     def child(self) -> Child:
         return Child("policy", self._run)
@@ -53,19 +60,38 @@ class Policy:
         finally:
             del self._listeners[listener]
 
+    async def change(self, edit: Callable[[Document], Document]) -> None:
+        """Edit the file, and return once `rules` follow it. Raises SetupError."""
+        path = self._settings.home.policy_file
+        with trio.move_on_after(_CHANGE_PATIENCE_S):
+            await trio.to_thread.run_sync(edit_policy, path, edit, abandon_on_cancel=True)
+            self._poll_now.set()
+            return await self._next_poll.wait()
+        raise SetupError(f"cannot change {path}: the disk does not answer")
+
     async def _run(self, context: Context[None]) -> None:
         try:
             content = await trio.to_thread.run_sync(self._read)
-            if await trio.to_thread.run_sync(was_paused, self._settings.home.policy_file):
-                self.rules = attrs.evolve(self.rules, paused=True)
+            if not self._file_has_existed:
+                path = self._settings.home.policy_file
+                self._document = await trio.to_thread.run_sync(last_pause, path)
             await self._load(content)
             context.started()
             while True:
-                await trio.sleep(POLL_INTERVAL_S)
+                with trio.move_on_after(POLL_INTERVAL_S):
+                    await self._poll_now.wait()
+                polled, self._poll_now, self._next_poll = (
+                    self._next_poll,
+                    trio.Event(),
+                    trio.Event(),
+                )
+                if (rules := self._switched(self.rules)) is not self.rules:
+                    self._publish(rules)
                 # Compared by content: two quick edits can leave the same size and mtime.
                 previous, content = content, await trio.to_thread.run_sync(self._read)
                 if content != previous:
                     await self._load(content)
+                polled.set()
         finally:
             # Listeners are not told: a restart takes milliseconds, and ends no subscription.
             self.rules = attrs.evolve(self.rules, problem="the policy is being reloaded; try again")
@@ -80,15 +106,15 @@ class Policy:
     async def _load(self, content: bytes | str | None) -> None:
         if content is None and self._file_has_existed:
             content = "policy.json was removed; restore it, or restart to use the defaults"
-        self._file_has_existed, paused = content is not None, self.rules.paused
+        self._file_has_existed = content is not None
         if isinstance(content, str):
-            self._deny_all(content, detail=content)
+            rules = self._denying(content, detail=content)
         else:
             try:
-                self.rules = await trio.to_thread.run_sync(self._parse, content)
+                self._document, rules = await trio.to_thread.run_sync(self._parse, content)
             except BrokenPolicy as error:
                 # Callers get only the line: the rest may quote the file.
-                self._deny_all(
+                rules = self._denying(
                     f"policy.json is broken at line {error.line}; "
                     "the owner can run `ruview-actors policy show` for the details",
                     detail=f"{self._settings.home.policy_file}: {error}",
@@ -96,20 +122,34 @@ class Policy:
             else:
                 if content is not None:
                     self._on_load(f"loaded, sha256 {hashlib.sha256(content).hexdigest()[:16]}")
-        if paused and not self.rules.paused:
+        self._publish(self._switched(rules))
+
+    def _switched(self, rules: Rules) -> Rules:
+        """With the switches that are in force now, since they end by themselves."""
+        now = time.time()
+        pause, away = self._document.pause_at(now), running(self._document.away, now)
+        if (pause, away) == (rules.pause, rules.away):
+            return rules
+        return attrs.evolve(rules, pause=pause, away=away)
+
+    def _publish(self, rules: Rules) -> None:
+        if self.rules.paused and not rules.paused:
             self.resumed_at = trio.current_time()
+        self.rules = rules
+        if rules.paused:
+            self.keeps_falls = rules.keep_falls
         for listener in tuple(self._listeners):
             listener()
 
-    def _parse(self, content: bytes | None) -> Rules:
+    def _parse(self, content: bytes | None) -> tuple[Document, Rules]:
         document = Document() if content is None else parse(content)
-        note_pause(self._settings.home.policy_file, document.paused)
-        return self._compile(document)
+        note_pause(self._settings.home.policy_file, document)
+        return document, self._compile(document)
 
-    def _deny_all(self, problem: str, *, detail: str) -> None:
+    def _denying(self, problem: str, *, detail: str) -> Rules:
         logger.error("denying everything: %s", detail)
-        self.rules = attrs.evolve(self.rules, problem=problem)
         self._on_load(problem)
+        return attrs.evolve(self.rules, problem=problem)
 
     def _compile(self, document: Document) -> Rules:
         return Rules.compile(

@@ -29,17 +29,30 @@ def read_policy(path: Path) -> Document:
         raise SetupError(f"{path}: {error}. Everything is denied until it is fixed.") from None
 
 
-def note_pause(path: Path, paused: bool) -> None:
+def note_pause(path: Path, document: Document) -> None:
     """Keep a good policy's pause in a marker file, for a start at which the policy is broken."""
     with suppress(OSError):
-        if paused:
-            _pause_marker(path).touch(mode=0o600)
-        else:
-            _pause_marker(path).unlink(missing_ok=True)
+        marker = _pause_marker(path)
+        if not (document.paused or document.pause):
+            marker.unlink(missing_ok=True)
+        elif read_content(marker) != (content := render(_pause_of(document))):
+            marker.touch(mode=0o600)
+            marker.write_bytes(content)
 
 
-def was_paused(path: Path) -> bool:
-    return _pause_marker(path).exists()
+def last_pause(path: Path) -> Document:
+    """What `note_pause` kept. A marker that tells no terms is a pause with no end."""
+    try:
+        content = read_content(_pause_marker(path))
+        return Document() if content is None else parse(content)
+    except BrokenPolicy:
+        return Document(paused=True)
+    except OSError:
+        return Document()
+
+
+def _pause_of(document: Document) -> Document:
+    return Document(paused=document.paused, pause=document.pause, everyone=())
 
 
 def _pause_marker(path: Path) -> Path:
@@ -63,7 +76,7 @@ def edit_policy(path: Path, change: Callable[[Document], Document]) -> Document:
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
-            note_pause(path, document.paused)
+            note_pause(path, document)
     except OSError as error:
         raise SetupError(f"cannot change {path}: {error}") from None
     except ValueError as error:

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from ruview_actors.access.document import DEFAULT_SUBSCRIPTION_S, Document, Grant
 from ruview_actors.access.scopes import Scope, expand
+from ruview_actors.access.switches import Switch
 from ruview_actors.model.nodes import ALL_NODES, NO_NODES, NodeFilter
 from ruview_actors.settings.layout import Layout
 
@@ -47,9 +48,16 @@ class Rules:
     agents: Mapping[str, Permits] = attrs.Factory(dict)
     tokens: Mapping[bytes, Identity] = attrs.Factory(dict)  # by the start of the digest
     credentials: frozenset[bytes] = frozenset({LOCAL})
-    paused: bool = False
+    pause: Switch | None = None  # each only while it is in force
+    away: Switch | None = None
+    paused: bool = attrs.field(init=False)
+    keep_falls: bool = attrs.field(init=False)  # paused, but for falls
     problem: str | None = None  # why everything is denied; safe to show to any caller
     with_role: frozenset[str] = frozenset()
+
+    def __attrs_post_init__(self) -> None:
+        object.__setattr__(self, "paused", self.pause is not None)
+        object.__setattr__(self, "keep_falls", bool(self.pause and self.pause.keep_falls))
 
     @classmethod
     def compile(
@@ -72,9 +80,7 @@ class Rules:
             credentials.add(ANONYMOUS)
         tokens = {identity.credential[:_LOOKUP_BYTES]: identity for identity in identities}
         with_role = frozenset(name for name, agent in document.agents.items() if agent.role)
-        return cls(
-            everyone, agents, tokens, frozenset(credentials), document.paused, with_role=with_role
-        )
+        return cls(everyone, agents, tokens, frozenset(credentials), with_role=with_role)
 
     def identify(self, token: bytes | None) -> Identity | None:
         if token is None:

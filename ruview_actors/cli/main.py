@@ -29,6 +29,7 @@ _SECTIONS = {
     },
     "Control access": {
         "policy": "Grant, revoke, pause and resume.",
+        "away": "Say that the resident is away.",
         "token": "Create, list and revoke agents' tokens.",
         "audit": "Show or verify who asked for what.",
     },

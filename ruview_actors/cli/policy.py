@@ -2,14 +2,16 @@
 
 import time
 from collections.abc import Callable, Iterator
+from datetime import tzinfo
+from functools import partial
 
-import attrs
 import click
 
 from ruview_actors.access import edits
 from ruview_actors.access.document import EVERYONE, Document, Grant, render
 from ruview_actors.access.policy_file import edit_policy, read_policy
 from ruview_actors.access.scopes import Scope
+from ruview_actors.access.switches import Switch, running
 from ruview_actors.cli.owner import AGENT, Parsed, owner_settings, record_owner_action
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.structuring import structure
@@ -29,7 +31,7 @@ def _scopes(text: str) -> tuple[Scope, ...]:
     return tuple(structure(word, Scope) for word in text.replace(",", " ").split() or [text])
 
 
-_DURATION = Parsed("duration", _duration)
+DURATION = Parsed("duration", _duration)
 _SCOPES = Parsed("scope", _scopes)
 
 
@@ -50,8 +52,8 @@ def policy() -> None:
 @click.argument("agent", type=AGENT)
 @click.argument("scopes", type=_SCOPES, nargs=-1, required=True, metavar="SCOPE...")
 @click.option("--node", "nodes", multiple=True, metavar="ID", help="Only this node. Repeatable.")
-@click.option("--for", "lasting_s", type=_DURATION, help="Expire after this long, such as 2h.")
-@click.option("--max-subscription", type=_DURATION, help="The longest subscription.  [default: 1h]")
+@click.option("--for", "lasting_s", type=DURATION, help="Expire after this long, such as 2h.")
+@click.option("--max-subscription", type=DURATION, help="The longest subscription.  [default: 1h]")
 def grant(
     agent: str,
     scopes: tuple[tuple[Scope, ...], ...],
@@ -85,18 +87,30 @@ def revoke(agent: str, scopes: tuple[tuple[Scope, ...], ...]) -> None:
 
 
 @policy.command()
-def pause() -> None:
-    """Stop all sensing answers, deliveries, alerts and recording."""
-    change_policy("policy.pause", "paused", lambda document: attrs.evolve(document, paused=True))
-    click.echo(
-        "Paused. Falls are neither recorded nor alerted until `ruview-actors policy resume`."
+@click.option("--for", "lasting_s", type=DURATION, help="Resume after this long, such as 2h.")
+@click.option("--keep-falls", is_flag=True, help="Still record and alert falls.")
+def pause(lasting_s: float | None, keep_falls: bool) -> None:
+    """Stop all sensing answers, deliveries, alerts and recording.
+
+    Those who get alerts are told when the pause begins and ends.
+    """
+    terms = Switch.from_now(lasting_s, keep_falls=keep_falls)
+    summary = (
+        f"paused{f' until {terms.until}' if terms.until else ''}{', keeping falls' * keep_falls}"
     )
+    change_policy("policy.pause", summary, partial(edits.pause, terms=terms))
+    click.echo(f"Paused {describe_pause(terms, owner_settings().time_zone)}.")
+
+
+def describe_pause(terms: Switch, zone: tzinfo) -> str:
+    falls = "still recorded and alerted" if terms.keep_falls else "neither recorded nor alerted"
+    return f"{terms.ending(zone, '`ruview-actors policy resume`')}. Falls are {falls}"
 
 
 @policy.command()
 def resume() -> None:
     """End a pause."""
-    change_policy("policy.resume", "resumed", lambda document: attrs.evolve(document, paused=False))
+    change_policy("policy.resume", "resumed", partial(edits.pause, terms=None))
     click.echo("Resumed.")
 
 
@@ -104,13 +118,18 @@ def resume() -> None:
 @click.option("--json", "as_json", is_flag=True, help="In the format of policy.json.")
 def show(as_json: bool) -> None:
     """Print every agent's grants."""
-    document = read_policy(owner_settings().home.policy_file)
-    click.echo(render(document).rstrip() if as_json else "\n".join(_lines(document)))
+    settings = owner_settings()
+    document = read_policy(settings.home.policy_file)
+    click.echo(
+        render(document).rstrip() if as_json else "\n".join(_lines(document, settings.time_zone))
+    )
 
 
-def _lines(document: Document) -> Iterator[str]:
-    if document.paused:
-        yield "PAUSED: nothing is answered, alerted or recorded.\n"
+def _lines(document: Document, zone: tzinfo) -> Iterator[str]:
+    if terms := document.pause_at(time.time()):
+        yield f"PAUSED {describe_pause(terms, zone)}.\n"
+    if away := running(document.away, time.time()):
+        yield f"AWAY {away.ending(zone, 'it is ended')}, unless someone has been sensed since.\n"
     yield EVERYONE
     yield from (f"  {line}" for line in [*map(_described, document.everyone)] or ["nothing"])
     for name, agent in document.agents.items():

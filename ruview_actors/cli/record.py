@@ -4,6 +4,7 @@ import errno
 import math
 import os
 import signal
+import time
 from collections.abc import Callable
 from io import FileIO
 from pathlib import Path
@@ -127,7 +128,7 @@ async def _capture(
 
 
 def _refuse_if_paused(settings: Settings) -> None:
-    if read_policy(settings.home.policy_file).paused:
+    if read_policy(settings.home.policy_file).pause_at(time.time()):
         raise SetupError("sensing is paused; `ruview-actors policy resume` ends the pause.")
 
 

@@ -27,6 +27,7 @@ class EventKind(StrEnum):
     RESUMED = "resumed"
     AWAY = "away"
     AWAY_ENDED = "away_ended"
+    DRILL = "drill"
 
 
 INCIDENTS = (EventKind.FALL, EventKind.INACTIVITY, EventKind.RULE)  # open until acknowledged
@@ -68,6 +69,7 @@ _PHRASES = {
     EventKind.INACTIVITY: "No sign of life",
     EventKind.PAUSED: "Sensing was paused",
     EventKind.RESUMED: "Sensing resumed",
+    EventKind.DRILL: "A test of the alerts",
     EventKind.AWAY: "The resident is away",
     EventKind.AWAY_ENDED: "The resident is no longer marked as away",
 }
@@ -185,7 +187,7 @@ class Event(Struct, frozen=True, kw_only=True, gc=False):
         match self.kind:
             case EventKind.RULE:
                 return place
-            case _ if self.topic in (PAUSE, ABSENCE, EventKind.INACTIVITY):
+            case _ if self.topic in (PAUSE, ABSENCE, EventKind.INACTIVITY, EventKind.DRILL):
                 return _PHRASES[self.kind]
             case EventKind.FALL:
                 after = {True: "; movement resumed", False: "; no movement seen since"}

@@ -202,7 +202,7 @@ async def test_nothing_sensed_in_a_pause_shows_afterwards(tmp_path, wall):
         assert (await rig.call("vitals.get_all"))["last_fall_ms"] is None
         assert (await primitive(rig, "1", "fall_risk_elevated"))["active"] is None
         assert {event["type"] for event in await rig.news(watch)} <= {"resumed", "primitive"}
-        assert await rig.kinds() == ["arrived"]
+        assert await rig.kinds() == ["arrived", "paused", "resumed"]
 
 
 async def test_a_purge_takes_what_the_household_remembers_too(tmp_path, wall):
@@ -325,10 +325,10 @@ async def test_a_pause_records_nothing_and_is_a_gap(tmp_path, wall):
         await rig.run(120, lambda: rig.feed("1", fall=True))
         await rig.set_policy({})
         await rig.run(60, lambda: rig.feed("1"))
-        assert await rig.kinds() == ["arrived"]
+        assert await rig.kinds() == ["arrived", "paused", "resumed"]
         (room,) = (await rig.summary("2027-01-10T12:00Z")).rooms
         (gap,) = room.gaps
-        assert (gap.reason, gap.no_data_s) == ("not_recording", pytest.approx(120, abs=1))
+        assert (gap.reason, gap.no_data_s) == ("paused", pytest.approx(120, abs=1))
 
 
 @pytest.mark.parametrize(("paused", "falls"), [(False, 1), (True, 0)])

@@ -7,6 +7,7 @@ from ruview_actors.access.document import EVERYONE, Document
 from ruview_actors.access.policy_file import read_policy
 from ruview_actors.alerts.routes import routes_of
 from ruview_actors.cli.diagnosis.findings import Finding, Status
+from ruview_actors.cli.policy import describe_pause
 from ruview_actors.model.errors import SetupError
 from ruview_actors.server.http.admission import Admission, is_exposed
 from ruview_actors.server.http.listening import tls_context
@@ -38,9 +39,15 @@ def check_access(settings: Settings) -> Iterator[Finding]:
 def _check_policy(settings: Settings, document: Document) -> Iterator[Finding]:
     tokens = sum(len(agent.tokens) for agent in document.agents.values())
     tokens += bool(settings.bearer_token)
-    if document.paused:
-        message = "sensing is paused: nothing is answered, alerted or recorded"
-        yield Finding("problem", "paused", "policy", message, "ruview-actors policy resume")
+    if terms := document.pause_at(time.time()):
+        message = f"sensing is paused {describe_pause(terms, settings.time_zone)}"
+        yield Finding(
+            "warning" if terms.until else "problem",
+            "paused",
+            "policy",
+            message,
+            "ruview-actors policy resume",
+        )
     else:
         message = f"readable; named agents: {len(document.agents)}, tokens: {tokens}"
         yield Finding("ok", "policy_valid", "policy", message)

@@ -1,7 +1,7 @@
 """Finds, or starts, the ingest actor that an observation is for.
 
 It is also where a pause takes effect: what is sensed during one goes no further, so it can show in
-no later window, count or time.
+no later window, count or time. A pause that keeps falls lets the bare flag through.
 """
 
 from collections import defaultdict
@@ -40,7 +40,8 @@ class Router:
     async def deliver(self, server: str, seen: Observation) -> None:
         """Waits while the node's mailbox is full."""
         if self.paused or seen.at < self._policy.resumed_at:
-            if seen.device is None:
+            fall = (seen.fall and self._policy.keeps_falls) or None
+            if seen.device is None and not fall:
                 return
             # Discovery is sent once, and senses nothing.
             seen = Observation(
@@ -49,6 +50,7 @@ class Router:
                 at=seen.at,
                 timestamp_ms=seen.timestamp_ms,
                 device=seen.device,
+                fall=fall,
             )
         ingest = self._routes.get((server, seen.node, seen.free_id))
         if ingest is None and (ingest := await self._route(server, seen)) is None:
