@@ -8,6 +8,9 @@ if TYPE_CHECKING:
     from ruview_actors.bridge import open_bridge as open_bridge
     from ruview_actors.model.errors import Refusal as Refusal
     from ruview_actors.model.errors import SetupError as SetupError
+    from ruview_actors.model.events import Event as Event
+    from ruview_actors.plugins import Caller as Caller
+    from ruview_actors.plugins import tool as tool
     from ruview_actors.sensing.client import SensingClient as SensingClient
     from ruview_actors.sensing.messages import LinkMessage as LinkMessage
     from ruview_actors.sensing.messages import Message as Message
@@ -20,6 +23,8 @@ __version__ = "0.1.0"
 _MODULES = {
     **dict.fromkeys(("Bridge", "open_bridge"), "bridge"),
     **dict.fromkeys(("Refusal", "SetupError"), "model.errors"),
+    "Event": "model.events",
+    **dict.fromkeys(("Caller", "tool"), "plugins"),
     "SensingClient": "sensing.client",
     **dict.fromkeys(
         ("LinkMessage", "Message", "PoseMessage", "ReadingMessage"), "sensing.messages"

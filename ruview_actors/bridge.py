@@ -2,9 +2,9 @@
 
 import logging
 import os
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, asynccontextmanager
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import trio
@@ -31,8 +31,14 @@ from ruview_actors.sessions.subscription import Subscriptions
 from ruview_actors.settings.resolved import Settings, load_settings
 from ruview_actors.tools.catalogue import load_catalogue, spellings
 from ruview_actors.tools.gate.gate import Gate, LongPoll
+from ruview_actors.tools.waiting import Waits
 from ruview_actors.vectors.service import Vectors
 from supervisors import Child, DynamicSupervisor, Event, Supervisor, Tree, open_tree
+
+if TYPE_CHECKING:
+    from ruview_actors.model.events import Event as HomeEvent
+    from ruview_actors.plugins import Actor, Plugins
+    from ruview_actors.tools.gate.declarations import Tool
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +51,7 @@ class Bridge:
 
     tree: Tree
 
-    def __init__(self, settings: Settings, *, exposed: bool) -> None:
+    def __init__(self, settings: Settings, *, plugins: "Plugins | None", exposed: bool) -> None:
         limits = settings.config.limits
         routes, backlog = RouteTable(routes_of(settings)), Backlog()
         self.settings = settings
@@ -64,10 +70,11 @@ class Bridge:
         authority = Authority(self.policy, self.audit, self.cache.peers_of)
         fan_out = FanOut(self.cache, self.household, demo=settings.demo)
         self.subscriptions = Subscriptions(limits, authority, fan_out, self.sessions)
-        parts = (self.history, self.alerts, self.vectors, self.subscriptions, self)
+        self._waits, self._plugins = Waits(self.household, self.policy), plugins
+        parts = (self._waits, self.history, self.alerts, self.vectors, self.subscriptions, self)
         self.gate = Gate(settings, self.cache, self.household, authority, parts)
         self.started = trio.Event()  # from then on, `tree` is set
-        self.catalogue = load_catalogue(settings.tools)
+        self.catalogue = load_catalogue(settings.tools, plugins.tools if plugins else ())
         self._tools = {
             name: tool for tool in self.catalogue.tools for name in (tool.name, *spellings(tool))
         }
@@ -76,11 +83,24 @@ class Bridge:
         self, tool: str, arguments: Mapping[str, object] | None = None, *, agent: str = "local"
     ) -> Any:
         """The result of a tool, such as `presence.now`. Raises Refusal."""
-        if tool not in self._tools:
-            raise Refusal(Code.INVALID_PARAMS, f"There is no tool {quoted(tool)}.")
-        who = Identity(agent_name(agent), LOCAL)
+        return await self.call_as(Identity(agent_name(agent), LOCAL), tool, arguments)
+
+    def events(self, *, agent: str = "local") -> AbstractContextManager[AsyncIterator["HomeEvent"]]:
+        """Each new event that the agent is granted, for the length of a block. Raises Refusal."""
+        from ruview_actors.plugins import following_events
+
+        return following_events(self, agent)
+
+    def find_tool(self, name: str) -> "Tool":
+        if name not in self._tools:
+            raise Refusal(Code.INVALID_PARAMS, f"There is no tool {quoted(name)}.")
+        return self._tools[name]
+
+    async def call_as(
+        self, who: Identity, tool: str, arguments: Mapping[str, object] | None
+    ) -> Any:
         self.sessions.touch_agent(who)
-        outcome = self.gate.run(self._tools[tool], who, None, dict(arguments or {}))
+        outcome = self.gate.run(self.find_tool(tool), who, None, dict(arguments or {}))
         result = outcome if isinstance(outcome, bytes) else await outcome()
         if isinstance(result, LongPoll):
             result = await result.finish(result.seconds)
@@ -98,7 +118,9 @@ class Bridge:
             self.alerts.child(),
             self.vectors.child(),
             sensing_tree(self.settings, self.cache, self.policy),
+            self._waits.child(),
             self.sessions.child(),
+            *(self._plugins.children() if self._plugins else []),
             *([transport] if transport else []),
         ]
         return Supervisor(
@@ -120,6 +142,8 @@ class Bridge:
 async def open_bridge(
     settings: Settings | None = None,
     *,
+    tools: Sequence["Tool"] = (),
+    children: Sequence["Actor"] = (),
     transport: Callable[[Bridge], Child] | None = None,
     exposed: bool = False,
 ) -> AsyncIterator[Bridge]:
@@ -130,7 +154,16 @@ async def open_bridge(
     settings = settings or load_settings(os.environ)
     settings.home.create()
     await trio.to_thread.run_sync(lambda: settings.time_zone)  # its first use reads files
-    bridge = Bridge(settings, exposed=exposed)
+    plugins = None
+    if tools or children or settings.config.plugins.modules:
+        from ruview_actors.plugins import Plugins
+
+        plugins = Plugins()
+        plugins.add(tools, children)
+        await plugins.load(settings)
+    bridge = Bridge(settings, plugins=plugins, exposed=exposed)
+    if plugins:
+        plugins.bridge = bridge
     root = bridge._root(transport(bridge) if transport else None)
     async with open_tree(root, on_event=bridge._on_event) as bridge.tree:
         bridge.started.set()

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ruview_actors.server.protocol.schemas import Schema, input_schema, output_schema
 from ruview_actors.tools.catalogue import load_catalogue, spellings
 from ruview_actors.tools.gate.declarations import Operation
+from ruview_actors.tools.gate.schemas import Schema, input_schema, output_schema
 
 PAGE = Path(__file__).parents[1] / "docs" / "reference.md"
 _INTRODUCTION = """\

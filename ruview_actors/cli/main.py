@@ -25,6 +25,7 @@ _SECTIONS = {
         "call": "Call one tool, or list them.",
         "watch": "Show every node in a live table.",
         "wait": "Wait until someone is present or absent.",
+        "run": "Run a command only while that lasts.",
         "record": "Capture RuView's stream, for --replay.",
     },
     "Control access": {

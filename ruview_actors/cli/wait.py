@@ -3,6 +3,7 @@
 import math
 import sys
 import traceback
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
@@ -12,7 +13,7 @@ from ruview_actors.cli.owner import Parsed
 from ruview_actors.cli.remote.target import Target
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.readings import PRIMITIVE_SPELLINGS, Primitive
-from ruview_actors.model.structuring import suggest
+from ruview_actors.model.structuring import OMITTED, suggest
 from ruview_actors.model.text import quoted
 
 if TYPE_CHECKING:
@@ -29,14 +30,30 @@ def _state(text: str) -> str:
     return state
 
 
+def place_options(command: Callable[..., None]) -> Callable[..., None]:
+    room = click.option("--room", help="The nodes of this room.  [default: every node]")
+    node = click.option(
+        "--node", "nodes", multiple=True, metavar="ID", help="An id or name. Repeatable."
+    )
+    return node(room(command))
+
+
+def check_place(nodes: tuple[str, ...], room: str | None) -> None:
+    if nodes and room is not None:
+        raise SetupError("give --node or --room, not both.")
+    if not all(node.strip() for node in nodes):
+        raise SetupError("--node is empty; give a node's id or name, or leave it out for all.")
+    if room is not None and room.strip() in OMITTED:
+        raise SetupError("--room is empty; give a room's name, or leave it out for all.")
+
+
 @click.command(epilog=f"States: {', '.join(_STATES)}.")
 @click.argument(
     "state",
     type=Parsed("state", _state),
     shell_complete=lambda _, __, start: [state for state in _STATES if state.startswith(start)],
 )
-@click.option("--node", "nodes", multiple=True, metavar="ID", help="An id or name. Repeatable.")
-@click.option("--room", help="The nodes of this room.  [default: every node]")
+@place_options
 @click.option(
     "--timeout", type=DURATION, help="Seconds, or like 5m; 0 looks once.  [default: none]"
 )
@@ -64,13 +81,10 @@ def wait(
     from ruview_actors.cli.remote.conditions import Condition, Verdict, wait_until
 
     timeout_s = math.inf if timeout is None else timeout
-    if nodes and room is not None:
-        raise SetupError("give --node or --room, not both.")
-    if not all(node.strip() for node in nodes):
-        raise SetupError("--node is empty; give a node's id or name, or leave it out for all.")
-    if lasting > timeout_s:
-        raise SetupError("--for is longer than --timeout, so it could never be met.")
+    check_place(nodes, room)
     condition = Condition(state, nodes, room, target.demo)
+    if lasting > timeout_s and not condition.is_presence:
+        raise SetupError("--for is longer than --timeout, so it could never be met.")
 
     async def work(remote: "Remote") -> Verdict:
         await warm_up(remote, nodes)

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from ruview_actors.access.scopes import Scope, expand
-from ruview_actors.server.protocol.schemas import input_schema
 from ruview_actors.tools.catalogue import load_catalogue, spellings
+from ruview_actors.tools.gate.schemas import input_schema
 from tests.support.frames import bfld_update, edge_vitals, person, sensing_update
 from tests.support.home import Home
 from tests.support.upstream import FakeUpstream, wait_for

@@ -67,7 +67,7 @@ async def test_a_stale_presence_is_not_met(home, upstream):
         sensing(upstream, n1=True)
         await becomes(remote, Condition("present", ["1"]), True)
         upstream.stream(None)
-        await becomes(remote, Condition("present", ["1"]), None, "stale")
+        await becomes(remote, Condition("present", ["1"]), None, "nothing fresh")
 
 
 async def test_the_simulator_never_counts(home, upstream):
@@ -100,19 +100,19 @@ async def test_a_primitive_can_be_waited_for(home, upstream):
 @pytest.mark.parametrize(
     ("state", "lasting_s", "timeout_s", "met_at", "outcome"),
     [
-        ("absent", 0, 0, lambda t: True, True),
-        ("present", 0, 0, lambda t: t < 0.1, True),
-        ("present", 10, 30, lambda t: int(t) % 8 != 7, False),
-        ("present", 10, 30, lambda t: t > 15, True),
-        ("present", 10, 30, lambda t: t > 25, False),
-        ("present", 0, 30, lambda t: None if t > 5 else False, None),
+        ("bed_exit", 0, 0, lambda t: True, True),
+        ("room_active", 0, 0, lambda t: t < 0.1, True),
+        ("room_active", 10, 30, lambda t: int(t) % 8 != 7, False),
+        ("room_active", 10, 30, lambda t: t > 15, True),
+        ("room_active", 10, 30, lambda t: t > 25, False),
+        ("room_active", 0, 30, lambda t: None if t > 5 else False, None),
     ],
 )
 async def test_how_long_a_state_must_last(
     autojump_clock, state, lasting_s, timeout_s, met_at, outcome
 ):
     class Scripted(Condition):
-        async def check(self, survey):
+        async def check(self, survey, **options):
             return Verdict(met_at(trio.current_time()), "")
 
     verdict = await wait_until(
@@ -126,9 +126,11 @@ async def test_how_long_a_state_must_last(
     [
         (["present", "--node", "1", "--timeout", "60"], 0, "Met: someone is sensed at node 1"),
         (["absent", "--timeout", "2s"], 1, "Timed out: someone is sensed at node 1"),
-        (["absent", "--node", "9", "--timeout", "0"], 2, "Unknown: There is no node '9'"),
+        (["absent", "--node", "9", "--timeout", "0"], 2, "Unknown: no node '9' has reported"),
         (["presnt"], 2, "did you mean 'present'"),
-        (["present", "--for", "1m", "--timeout", "5"], 2, "could never be met"),
+        (["bed_exit", "--for", "1m", "--timeout", "5"], 2, "could never be met"),
+        (["present", "--for", "1h", "--timeout", "2"], 1, "but not for long enough"),
+        (["absent", "--room", ""], 2, "--room is empty"),
         (["present", "--timeout", "nan"], 2, "write it as seconds"),
     ],
 )

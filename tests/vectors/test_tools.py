@@ -5,7 +5,7 @@ import pytest
 import trio
 
 from ruview_actors.model.errors import Code, Refusal
-from ruview_actors.server.protocol.schemas import input_schema
+from ruview_actors.tools.gate.schemas import input_schema
 from ruview_actors.tools.vectors import search_pose, store_pose
 from tests.support import frames
 from tests.support.upstream import until

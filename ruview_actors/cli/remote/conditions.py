@@ -1,4 +1,4 @@
-"""What `wait` waits for. A condition is met, not met, or unknown."""
+"""What `wait` and `run` wait for. A condition is met, not met, or unknown."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,19 +6,24 @@ from collections.abc import Callable, Sequence
 import attrs
 import trio
 
-from ruview_actors.cli.remote.connection import Answer, Lost, Refused, Remote
+from ruview_actors.cli.remote.connection import ANSWER_S, Answer, Lost, Refused, Remote
 from ruview_actors.cli.remote.survey import Survey
 from ruview_actors.model.errors import Code, SetupError
 from ruview_actors.model.nodes import NodeId
 from ruview_actors.model.text import printable
 
-POLL_S = 0.2
+RETRY_S = 0.2
+_LONG_POLL_S = 25.0
 _PASSING = (
     Code.SENSING_SERVER_UNAVAILABLE,
     Code.RECONNECTING,
     Code.UNKNOWN_NODE,  # it may not have reported yet
     Code.LIMIT_EXCEEDED,
 )
+
+
+class Denied(SetupError):
+    """The policy refuses for now, as it does in a pause."""
 
 
 @attrs.frozen
@@ -34,55 +39,60 @@ class Condition:
     room: str | None = None
     demo: bool = False  # the user asked for made-up people
 
-    async def check(self, survey: Survey) -> Verdict:
-        """Raises SetupError."""
+    @property
+    def is_presence(self) -> bool:
+        """The bridge then does the waiting. A primitive has to be asked for again and again."""
+        return self.state in ("present", "absent")
+
+    async def check(
+        self, survey: Survey, *, for_s: float = 0, wait_s: float = 0, ends: bool = False
+    ) -> Verdict:
+        """The options are `home.wait`'s, and only for presence. Raises SetupError."""
         try:
-            if self.state in ("present", "absent") and not self.nodes:
-                return await self._ask_home(survey.remote)
+            if self.is_presence:
+                answer = await self._wait(survey.remote, wait_s, for_s=for_s, ends=ends)
+                return self._judge(answer, for_s)
             nodes = self.nodes or await self._list(survey.remote)
-            found = await self._ask(survey, nodes) or [Verdict(None, "no node has reported")]
+            answers = await survey.ask("primitives.get", nodes, {"primitive": self.state})
         except Lost as lost:
             return Verdict(None, str(lost))
         except Refused as refusal:
             return _unknown(refusal)
-        # Of several nodes, `absent` needs every one's word, and anything else one's.
-        wanted = self.state != "absent"
-        for holds, met in ((True, wanted), (None, None)):
-            if first := next((each for each in found if each.met is holds), None):
-                return Verdict(met, first.why)
-        return Verdict(not wanted, found[0].why if len(found) == 1 else self._said(False, nodes))
+        found = [*map(self._read, answers)] or [Verdict(None, "no node has reported")]
+        for met in (True, None):
+            if first := next((each for each in found if each.met is met), None):
+                return first
+        return found[0] if len(found) == 1 else Verdict(False, self._said(False, nodes))
 
-    async def _ask_home(self, remote: Remote) -> Verdict:
-        answer = await self._look(remote)
+    @property
+    def _awaited(self) -> str:
+        return "empty" if self.state == "absent" else "occupied"
+
+    async def _wait(self, remote: Remote, wait_s: float, **options: object) -> Answer:
+        place = {"node_ids": list(self.nodes)} if self.nodes else {"room": self.room}
+        arguments = {"state": self._awaited, "wait_s": wait_s, **place, **options}
+        return await remote.call("home.wait", arguments, within_s=wait_s + ANSWER_S)
+
+    def _judge(self, answer: Answer, for_s: float) -> Verdict:
+        why = printable(answer["why"])
         if answer["simulated"] and not self.demo:
             return Verdict(None, "the home is simulated; to try this on the demo, add --demo")
-        return Verdict(
-            None if answer["state"] == "unknown" else answer["met"], printable(answer["why"])
-        )
-
-    async def _look(self, remote: Remote) -> Answer:
-        state = "empty" if self.state == "absent" else "occupied"
-        return await remote.call("home.wait", {"state": state, "room": self.room, "wait_s": 0})
+        if answer["state"] != self._awaited:
+            return Verdict(None if answer["state"] == "unknown" else False, why)
+        if for_s and not answer["met"]:
+            return Verdict(False, f"{why}, but not for long enough")
+        return Verdict(True, why)
 
     async def _list(self, remote: Remote) -> list[str]:
         """The nodes at which to ask for a primitive."""
         if self.room is not None:
-            return list((await self._look(remote))["room"]["node_ids"])
+            return list((await self._wait(remote, 0))["room"]["node_ids"])
         listing = await remote.call("node.list")
         if listing["omitted"]:
             raise SetupError("there are too many nodes to list; name some with --node")
         return [node["node_id"] for node in listing["nodes"] if not _is_simulator(node)]
 
-    async def _ask(self, survey: Survey, nodes: Sequence[str]) -> list[Verdict]:
-        """For each node, whether it senses someone or the primitive is active there."""
-        if self.state in ("present", "absent"):
-            answers, key = await survey.ask("presence.now", nodes), "present"
-        else:
-            arguments = {"primitive": self.state}
-            answers, key = await survey.ask("primitives.get", nodes, arguments), "active"
-        return [self._read(answer, key) for answer in answers]
-
-    def _read(self, answer: Answer | Refused, key: str) -> Verdict:
+    def _read(self, answer: Answer | Refused) -> Verdict:
         if isinstance(answer, Refused):
             return _unknown(answer)
         if "nodes" in answer:  # a bridge reads a node called "null" as no node at all
@@ -95,13 +105,11 @@ class Condition:
         if not answer["ok"]:
             reason = answer.get("explanation") or answer["reason"].replace("_", " ")
             return Verdict(None, f"{name} has no answer ({printable(reason)})")
-        return Verdict(answer[key], self._said(answer[key], [answer["node_id"]]))
+        return Verdict(answer["active"], self._said(answer["active"], [answer["node_id"]]))
 
-    def _said(self, holds: bool, nodes: Sequence[str]) -> str:
+    def _said(self, active: bool, nodes: Sequence[str]) -> str:
         where = printable(f"node{'s' * (len(nodes) > 1)} {', '.join(nodes)}")
-        if self.state in ("present", "absent"):
-            return f"{'someone' if holds else 'nobody'} is sensed at {where}"
-        return f"{self.state} is {'active' if holds else 'not active'} at {where}"
+        return f"{self.state} is {'active' if active else 'not active'} at {where}"
 
 
 def _is_simulator(answer: Answer) -> bool:
@@ -110,7 +118,7 @@ def _is_simulator(answer: Answer) -> bool:
 
 def _unknown(refusal: Refused) -> Verdict:
     if refusal.code not in _PASSING:
-        raise SetupError(refusal.message)
+        raise (Denied if refusal.code == Code.POLICY_DENIED else SetupError)(refusal.message)
     return Verdict(None, refusal.message)
 
 
@@ -124,18 +132,16 @@ async def wait_until(
 ) -> Verdict:
     """Returns once the condition has held for `lasting_s`, or with how it stood at the timeout."""
     survey = Survey(remote)
-    deadline, since = trio.current_time() + timeout_s, math.inf
+    deadline, since, wait_s = trio.current_time() + timeout_s, math.inf, 0.0
+    for_s, held_s = (lasting_s, 0.0) if condition.is_presence else (0.0, lasting_s)
     while True:
         asked_at = trio.current_time()
-        on_verdict(verdict := await condition.check(survey))
-        now = trio.current_time()
+        on_verdict(verdict := await condition.check(survey, for_s=for_s, wait_s=wait_s))
         since = min(since, asked_at) if verdict.met else math.inf
-        if asked_at - since >= lasting_s:
+        if asked_at - since >= held_s:
             return verdict
-        if now >= deadline:
-            return (
-                Verdict(False, f"{verdict.why}, but not for long enough")
-                if verdict.met
-                else verdict
-            )
-        await trio.sleep(POLL_S)
+        if trio.current_time() >= deadline:
+            short = Verdict(False, f"{verdict.why}, but not for long enough")
+            return short if verdict.met else verdict
+        await trio.sleep_until(asked_at + RETRY_S)
+        wait_s = min(max(0, deadline - trio.current_time()), _LONG_POLL_S)

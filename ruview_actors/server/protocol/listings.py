@@ -10,12 +10,12 @@ import msgspec
 from ruview_actors.access.policy import Policy
 from ruview_actors.server.protocol.exchange import Method, Peer
 from ruview_actors.server.protocol.jsonrpc import INVALID_PARAMS, Request, RpcError
-from ruview_actors.server.protocol.schemas import input_schema, output_schema
 from ruview_actors.server.protocol.tasks import TASKS_EXTENSION
 from ruview_actors.server.protocol.versions import SERVER_INFO, SUPPORTED, Version
 from ruview_actors.tools.catalogue import Catalogue, spellings
 from ruview_actors.tools.gate.declarations import Operation, Prompt, Resource, Tool
 from ruview_actors.tools.gate.offering import offered_to
+from ruview_actors.tools.gate.schemas import input_schema, output_schema
 
 INSTRUCTIONS = """\
 Live WiFi sensing of a home, from RuView: presence, breathing, heart rate, pose and falls.

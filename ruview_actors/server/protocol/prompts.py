@@ -13,10 +13,10 @@ from ruview_actors.server.protocol.jsonrpc import (
     table_param,
     text_param,
 )
-from ruview_actors.server.protocol.schemas import input_schema
 from ruview_actors.tools.catalogue import Catalogue, spellings
 from ruview_actors.tools.gate.declarations import Operation
 from ruview_actors.tools.gate.gate import Gate
+from ruview_actors.tools.gate.schemas import input_schema
 
 _MAX_COMPLETIONS = 100
 
