@@ -1,12 +1,11 @@
 """The `[primitives]` table of config.toml."""
 
-import re
 from typing import Annotated
 
 import attrs
 from msgspec import Meta
 
-from ruview_actors.model.text import quoted
+from ruview_actors.model.hours import Hours, minute_of_day
 
 Positive = Annotated[float, Meta(gt=0)]
 Multiple = Annotated[float, Meta(gt=1)]
@@ -44,13 +43,5 @@ class Thresholds:
         if self.sleep_breathing_min_bpm >= self.sleep_breathing_max_bpm:
             raise ValueError("sleep_breathing_min_bpm must be below sleep_breathing_max_bpm")
 
-    def is_night(self, minute_of_day: int) -> bool:
-        """Equal ends mean the whole day."""
-        starts, ends = _minute_of_day(self.night_starts), _minute_of_day(self.night_ends)
-        return (minute_of_day - starts) % 1440 <= (ends - starts - 1) % 1440
-
-
-def _minute_of_day(text: str) -> int:
-    if match := re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::00)?", text.strip()):
-        return int(match[1]) * 60 + int(match[2])
-    raise ValueError(f'{quoted(text)} is not a time of day; use the 24-hour clock, like "22:00"')
+    def is_night(self, minute: int) -> bool:
+        return Hours(minute_of_day(self.night_starts), minute_of_day(self.night_ends)).holds(minute)
