@@ -31,6 +31,7 @@ MAX_ROOMS = 16
 MAX_FALLS = 5
 MAX_GAPS = 20
 MAX_PAUSES = 1000
+MAX_IN_FULL = 1000  # rooms, falls and gaps
 
 
 class Use(Protocol):
@@ -48,6 +49,7 @@ class SummaryRequest:
     granted: NodeFilter = ALL_NODES
     live_nodes: Sequence[str] = ()  # they may have no history yet
     rates: Callable[[str], Sequence[Figure]]  # those that may be told of a node
+    in_full: bool = False  # minute by minute and of any size, to draw a day or less
 
 
 class Summary(Struct, kw_only=True):
@@ -91,7 +93,7 @@ async def summarise(
     tallies, falls, pauses, own = await use(
         lambda store: (
             store.journal.tallies(selection),
-            store.journal.page(of_falls, None, MAX_FALLS),
+            store.journal.page(of_falls, None, MAX_IN_FULL if request.in_full else MAX_FALLS),
             store.journal.pauses(MAX_PAUSES),
             read(RECORDER, store),
         )
@@ -99,8 +101,12 @@ async def summarise(
     recorded = own[Figure.KNOWN :: WIDTH]
     edges = period.edges(48 if len(rooms) <= 4 else 16)
     most_gaps = MAX_GAPS if len(rooms) <= 4 else 5
+    most_rooms = MAX_ROOMS
+    if request.in_full:
+        edges = list(range(period.first, period.end + 1))
+        most_gaps = most_rooms = MAX_IN_FULL
     summaries = []
-    for room in rooms[:MAX_ROOMS]:
+    for room in rooms[:most_rooms]:
         is_part = room != settings.layout.room_of(room.nodes[0])
         withheld = is_part and request.node_id is None
         minutes = RoomMinutes(room, period, pauses, partial=is_part, withheld=withheld)
@@ -129,7 +135,10 @@ async def summarise(
         rooms=summaries,
         omitted_rooms=len(rooms) - len(summaries),
     )
-    await _fit(summary)
+    if not request.in_full:
+        await _fit(summary)
+    for each in summary.rooms:
+        each.gaps.sort(key=lambda gap: datetime.fromisoformat(gap.start))
     return summary
 
 
@@ -186,5 +195,3 @@ async def _fit(summary: Summary) -> None:
     while len(msgspec.json.encode(summary)) > MAX_BYTES:
         summary.rooms.pop()
         summary.omitted_rooms += 1
-    for room in summary.rooms:
-        room.gaps.sort(key=lambda gap: datetime.fromisoformat(gap.start))

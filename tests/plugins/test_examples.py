@@ -76,7 +76,7 @@ def test_the_hook_holds_a_job_until_the_office_is_empty_and_blocks_it_in_doubt(
             ["sh", "-c", script], env=environment, stdin=subprocess.DEVNULL
         ) as job:
             if not paused:
-                wait_for(lambda: "home.wait" in home.run("audit", "show").stdout)
+                wait_for(lambda: "home.wait" in home.run("audit").stdout)
                 assert job.poll() is None
                 office(upstream, False)
             assert job.wait(60) == (2 if paused else 0)

@@ -69,7 +69,7 @@ async def test_its_calls_and_what_it_reads_are_audited(home):
     async with open_bridge(home.settings(), tools=[pulse]) as bridge:
         with pytest.raises(Refusal, match="no grant for heart_rate"):
             await bridge.call("own.pulse", agent="swarm")
-    trail = home.run("audit", "show").stdout
+    trail = home.run("audit").stdout
     assert all(word in trail for word in ("swarm", "own.pulse", "vitals.get_heart_rate"))
 
 
