@@ -11,6 +11,8 @@ from wsproto.utilities import ProtocolError
 
 from ruview_actors.model.errors import ungrouped
 from ruview_actors.settings.endpoints import Server
+from ruview_actors.settings.home_assistant import HomeAssistant
+from ruview_actors.settings.layout import Layout
 from ruview_actors.settings.resolved import Settings
 
 Send = Callable[[str], Awaitable[None]]
@@ -51,5 +53,14 @@ async def open_loopback(play: Play, settings: Settings) -> AsyncIterator[Setting
     with ungrouped():
         async with trio.open_nursery() as nursery:
             await nursery.start(trio.serve_listeners, serve, listeners)
-            yield attrs.evolve(settings, servers=(server,), brokers=(), demo=True)
+            # Made-up people must not reach the real Home Assistant, nor real sensors the demo.
+            config = attrs.evolve(settings.config, home_assistant=HomeAssistant(), sensors={})
+            yield attrs.evolve(
+                settings,
+                config=config,
+                layout=Layout.of(config),
+                servers=(server,),
+                brokers=(),
+                demo=True,
+            )
             nursery.cancel_scope.cancel()

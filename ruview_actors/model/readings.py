@@ -10,6 +10,9 @@ from ruview_actors.model.nodes import NodeId
 MIN_FRESH_S = 1.0
 MAX_FRESH_S = 15.0
 MAX_WINDOW_S = 600
+HOME_ASSISTANT = (
+    "Home Assistant"  # the `server` of its sensors, which no RuView server can be named
+)
 
 
 class Source(StrEnum):
@@ -20,6 +23,7 @@ class Source(StrEnum):
     CSI = "csi"  # the server's estimates from the raw signal
     MQTT = "mqtt"
     BFLD = "bfld"
+    HOME_ASSISTANT = "home_assistant"
 
 
 class Reading(Struct, frozen=True, kw_only=True, gc=False):
@@ -148,7 +152,7 @@ class Listing(Struct, frozen=True, gc=False):
 
 
 class Device(Struct, frozen=True, gc=False):
-    """What MQTT says of a node besides its readings."""
+    """What MQTT or Home Assistant says of a node besides its readings."""
 
     available: bool | None  # upstream sets no last will, so True proves nothing
     entity_ids: dict[str, str] = {}  # upstream's slug -> Home Assistant's id, from discovery
@@ -186,9 +190,9 @@ class LinkState(StrEnum):
 
 
 class Upstream(Struct, frozen=True, kw_only=True):
-    """A sensing server or an MQTT broker, and the state of our link to it."""
+    """A sensing server, an MQTT broker or Home Assistant, and the state of our link to it."""
 
-    kind: str  # "server" or "broker"
+    kind: str  # "server", "broker" or "home_assistant"
     name: str
     address: str  # without credentials
     server: str  # whose nodes it carries

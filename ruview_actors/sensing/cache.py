@@ -89,10 +89,13 @@ class Cache:
         if isinstance(record, Node):
             old = self.nodes.get(record.node_id)
             self.nodes[record.node_id] = record
-            if old is None:
+            if old is None or old.server != record.server:
                 peers = self.ids_by_server.setdefault((record.server, record.simulator), set())
                 peers.add(record.node_id)
-                insort(self.ordered_ids, record.node_id, key=natural_order)
+                if old:  # a sensor, which the roster named before its link did
+                    self.ids_by_server[old.server, old.simulator].remove(old.node_id)
+                else:
+                    insort(self.ordered_ids, record.node_id, key=natural_order)
         elif isinstance(record, Poses):
             old = self.poses.get((record.server, record.simulator))
             self.poses[record.server, record.simulator] = record

@@ -4,6 +4,7 @@ from ruview_actors.access.policy import Policy
 from ruview_actors.sensing.cache import Cache
 from ruview_actors.sensing.ingest.router import Router
 from ruview_actors.sensing.links.broker import BrokerLink
+from ruview_actors.sensing.links.home_assistant import HomeAssistantLink
 from ruview_actors.sensing.links.server import ServerLink
 from ruview_actors.sensing.links.simulator import SimulatorDetector
 from ruview_actors.settings.resolved import Settings
@@ -26,6 +27,10 @@ def sensing_tree(settings: Settings, cache: Cache, policy: Policy) -> Supervisor
         limits = settings.config.primitives
         feed = BrokerLink(broker, router, cache, detectors.get(broker.server), limits)
         links.append(Child(_name("broker", broker.name), feed.run))
+    if settings.config.home_assistant.url:
+        links.append(
+            Child("home_assistant", HomeAssistantLink(settings, router, cache, policy).run)
+        )
     return Supervisor(
         "sensing",
         [router.supervisor, Child("falls", router.see_falls_through), *links],

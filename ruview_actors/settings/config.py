@@ -13,6 +13,7 @@ from msgspec import Meta
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.structuring import OMITTED, structure, written
 from ruview_actors.model.text import folded, quoted
+from ruview_actors.settings.home_assistant import HomeAssistant
 from ruview_actors.settings.recording import AlertRule, HistorySettings
 from ruview_actors.settings.sensors import SensorEntry, check_sensors
 from ruview_actors.settings.thresholds import Thresholds
@@ -128,6 +129,7 @@ class Config:
     servers: dict[str, ServerEntry] = attrs.Factory(dict)
     brokers: dict[str, BrokerEntry] = attrs.Factory(dict)
     nodes: dict[Name, NodeEntry] = attrs.Factory(dict)
+    home_assistant: HomeAssistant = attrs.Factory(HomeAssistant)
     sensors: dict[str, SensorEntry] = attrs.Factory(dict)
     rooms: dict[Name, RoomEntry] = attrs.Factory(dict)
     primitives: Thresholds = attrs.Factory(Thresholds)
@@ -142,6 +144,7 @@ class Config:
 
     def __attrs_post_init__(self) -> None:
         check_sensors(self.sensors)
+        self.home_assistant.check(self.sensors)
         for name in (*self.servers, *self.brokers):
             if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,31}", name):
                 raise ValueError(

@@ -17,6 +17,7 @@ class Server:
     name: str  # "" for the unnamed server, whose node ids have no prefix
     urls: tuple[str, ...]  # http(s) base URLs; of several, use the one that answers as RuView
     token: str | None = attrs.field(default=None, repr=False)
+    optional: bool = False  # the home has other sensors, and nobody asked for this
 
 
 @attrs.frozen

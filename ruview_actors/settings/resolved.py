@@ -48,6 +48,20 @@ class Settings:
     tools: tuple[str, ...] = ()  # globs from --tools; none means all
     demo: bool = False  # every answer is marked simulated
 
+    @property
+    def publishing_broker(self) -> Broker | None:
+        """Where our entities go, if they are published."""
+        entry = self.config.home_assistant
+        if not entry.publish:
+            return None
+        for broker in self.brokers:
+            if broker.name == entry.broker or (len(self.brokers) == 1 and not entry.broker):
+                return broker
+        raise ValueError(
+            "[home_assistant] publish needs a broker: set url in [mqtt], "
+            "or set broker to the name of one of [brokers]"
+        )
+
     @cached_property
     def time_zone(self) -> tzinfo:
         """Blocks on first use."""
@@ -98,6 +112,7 @@ def load_settings(environ: Mapping[str, str]) -> Settings:
             bearer_token=token,
             vector_file=vector_file,
         )
+        _ = settings.publishing_broker
         if config.time_zone:
             _ = settings.time_zone
     return settings
@@ -135,10 +150,15 @@ def _servers(config: Config, env: Mapping[str, str]) -> Iterator[Server]:
         token = token or config.upstream.token
     if not _is_off(url) and (url or not config.servers):
         with _blame(source):
-            yield parse_server("", url, token)
+            optional = url is None and _has_only_sensors(config)
+            yield attrs.evolve(parse_server("", url, token), optional=optional)
     for name, entry in config.servers.items():
         with _blame(f"config.toml [servers.{name}]"):
             yield parse_server(name, entry.url, entry.token)
+
+
+def _has_only_sensors(config: Config) -> bool:
+    return bool(config.sensors) and config.sensors.keys() >= set(Layout.of(config).node_ids)
 
 
 def _brokers(config: Config, env: Mapping[str, str]) -> Iterator[Broker]:

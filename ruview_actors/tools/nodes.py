@@ -8,6 +8,7 @@ from msgspec import Struct
 from ruview_actors.access.scopes import Scope
 from ruview_actors.model.readings import MAX_FRESH_S, LinkState, Node, Source, Upstream
 from ruview_actors.sensing.wire.values import SIGNAL_STRENGTH_ONLY
+from ruview_actors.settings.sensors import SensorKind
 from ruview_actors.tools.gate.call import Call
 from ruview_actors.tools.gate.declarations import Reach, tool
 from ruview_actors.tools.gate.results import fitting
@@ -70,7 +71,7 @@ class NodeStatus(NodeSummary, kw_only=True):
 
 @tool("node.list", "List nodes", Scope.NODES, reach=Reach.GRANTED)
 def node_list(call: Call, _: NoArguments) -> NodeList:
-    """The sensing nodes with their names, rooms and abilities, and the links to RuView.
+    """The sensing nodes with their names, rooms and abilities, and the links that carry them.
 
     Start here to find a `node_id`. Only an `active` node has fresh readings; `last_seen_ms` is
     the age of its newest data. A node without `falls` will miss one. A `simulated` node senses
@@ -105,7 +106,7 @@ def node_status(call: Call, node: Node, _: NodeArguments) -> NodeStatus:
         verdicts=_verdicts(call, node),
         abstention_reason=_abstention(call, node),
         listed_active=listing.active if listing else None,
-        mqtt_available=node.device.available if node.device else None,
+        mqtt_available=node.device.available if node.device and not _kind(call, node) else None,
         link_state=next((state for state in best_first if state in states), None),
         last_error=next((link.last_error for link in upstreams if link.last_error), None),
         upstreams=upstreams,
@@ -134,13 +135,14 @@ def summary(call: Call, node: Node) -> NodeSummary:
     layout = call.settings.layout
     listed_at = node.listing.last_packet_at if node.listing else None
     seen_at = node.heard.at if node.heard else listed_at
-    view = call.view_of(node.node_id)
+    view, kind = call.view_of(node.node_id), _kind(call, node)
     abilities = {
-        "presence": node.presence,
+        "presence": node.presence and layout.senses_presence(node.node_id),
+        "door": kind is SensorKind.DOOR,
         "breathing": node.breathing,
         "heart_rate": node.heart_rate and node.heart_rate.reason != SIGNAL_STRENGTH_ONLY.reason,
         "falls": view and view.flags_falls,
-        "primitives": node.presence,
+        "primitives": node.presence and kind in (None, SensorKind.MOTION, SensorKind.FALL),
         "pose": node.heard and call.cache.poses_of(node),
         "bfld": node.bfld,
     }
@@ -153,6 +155,10 @@ def summary(call: Call, node: Node) -> NodeSummary:
         capabilities=[name for name, able in abilities.items() if able],
         simulated=is_simulated(call, node),
     )
+
+
+def _kind(call: Call, node: Node) -> SensorKind | None:
+    return call.settings.layout.kinds.get(node.node_id)
 
 
 def links(call: Call, servers: set[str] | None) -> list[LinkStatus]:

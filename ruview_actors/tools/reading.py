@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 import attrs
 from msgspec import Meta, Struct
 
-from ruview_actors.model.readings import Node, Reading
+from ruview_actors.model.readings import Node, Presence, Reading, Source
 from ruview_actors.tools.gate.call import Call
 
+_SENSOR = (Source.HOME_ASSISTANT,)
 _NODE_ID = 'A node\'s id, such as "1", its name or a room'
 NodeName = Annotated[str, Meta(min_length=1, max_length=120, description=_NODE_ID)]
 OptionalNodeName = Annotated[
@@ -59,7 +60,8 @@ def age_ms(call: Call, reading: Reading) -> int:
 
 
 def is_fresh(call: Call, reading: Reading, max_age_ms: float | None) -> bool:
-    if max_age_ms is None:
+    # A sensor's state is current for as long as its link lives, however long ago it was put.
+    if max_age_ms is None or (isinstance(reading, Presence) and reading.sources == _SENSOR):
         return reading.is_fresh(call.now)
     return (call.now - reading.at) * 1000 <= max_age_ms
 

@@ -45,6 +45,8 @@ def wait_for(condition, seconds=DEADLINE_S):
 
 
 class FakeUpstream:
+    path = "/ws/sensing"
+
     def __init__(self, token=None, tls=None):
         self.token = token  # required on all but /health, if set
         self.refuse_with = None  # an HTTP status for every request
@@ -181,7 +183,7 @@ class FakeUpstream:
         status = self.refuse_with
         if self.token and path != "/health":
             status = status if headers.get("authorization") == f"Bearer {self.token}" else 401
-        if path == "/ws/sensing" and not status:
+        if path == self.path and not status:
             self._converse(sock, head)
             return
         body = json.dumps("refused by wifi:HomeNet" if status else self.rest.get(path)).encode()
@@ -195,15 +197,16 @@ class FakeUpstream:
         list(protocol.events())
         sock.sendall(protocol.send(AcceptConnection()))
         with self._lock:
-            outbox.put(self._held)
-            self._held = []
-            self._outboxes.append(outbox)
+            self._greet(outbox)
             self.connections += 1
         writer = self._spawn(self._write, sock, outbox)
         try:
             while data := sock.recv(4096):
                 protocol.receive_data(data)
                 for event in protocol.events():
+                    if isinstance(event, TextMessage):
+                        self._hear(event, outbox)
+                        continue
                     if not isinstance(event, Ping):
                         return
                     self.pings += 1
@@ -213,6 +216,14 @@ class FakeUpstream:
                 self._outboxes = [other for other in self._outboxes if other is not outbox]
             outbox.put(None)
             writer.join()
+
+    def _greet(self, outbox):
+        outbox.put(self._held)
+        self._held = []
+        self._outboxes.append(outbox)
+
+    def _hear(self, message, outbox):
+        """The sensing server ignores a client's text."""
 
     def _write(self, sock, outbox):
         framing = Connection(ConnectionType.SERVER)

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from ruview_actors.model.readings import (
+    HOME_ASSISTANT,
     MAX_FRESH_S,
     MIN_FRESH_S,
     Detail,
@@ -38,7 +39,9 @@ class Merger:
             changes["listing"] = seen.listing
         if seen.device:
             changes["device"] = seen.device
-        if seen.source:
+        if seen.source is Source.HOME_ASSISTANT:
+            self._read_sensor(seen, changes)
+        elif seen.source:
             self._read(seen, seen.source, changes)
         if seen.fall:
             changes["last_fall"] = _reading(seen, MAX_FRESH_S)
@@ -52,6 +55,18 @@ class Merger:
         if changes:
             self.node = replace(old, **changes)
         return bool(seen.fall or seen.primitives) or _differs(old.presence, self.node.presence)
+
+    def _read_sensor(self, seen: Observation, changes: _Fields) -> None:
+        """An unavailable sensor has no reading at all, so that no `max_age_ms` revives one."""
+        source, heard, presence = Source.HOME_ASSISTANT, self.node.heard, None
+        if seen.present is not None:
+            heard = _reading(seen, MAX_FRESH_S)
+            presence = self._verdict(seen, source, seen.present, MAX_FRESH_S)
+        elif heard:
+            heard = replace(heard, fresh_for_s=-1)
+        verdicts = (presence,) if presence else ()
+        changes.update(heard=heard, presence=presence, verdicts=verdicts)
+        changes.update(server=HOME_ASSISTANT, sources=(source,))
 
     def _read(self, seen: Observation, source: Source, changes: _Fields) -> None:
         node, at = self.node, seen.at

@@ -23,8 +23,9 @@ _BROKEN = (trio.BrokenResourceError, trio.ClosedResourceError)
 class Messages:
     """Iterates over raw messages until it raises LinkError. Cancelling it loses none."""
 
-    def __init__(self, stream: trio.abc.Stream) -> None:
-        self._stream = stream
+    def __init__(self, stream: trio.abc.Stream, max_bytes: int = MAX_MESSAGE_BYTES) -> None:
+        self._stream, self._max_bytes = stream, max_bytes
+        self._sending = trio.Lock()
         self._protocol = WSConnection(ConnectionType.CLIENT)
         self._whole: deque[str | bytes] = deque()  # of one read
         self._parts = bytearray()
@@ -55,6 +56,9 @@ class Messages:
             await self._read()
         return self._whole.popleft()
 
+    async def send(self, text: str) -> None:
+        await self._send(events.TextMessage(text))
+
     async def watch(self) -> None:
         """Answer pings, and ping an idle peer. While the reader is behind, nothing is idle."""
         while True:
@@ -82,7 +86,8 @@ class Messages:
         if self._protocol.state in (ConnectionState.CONNECTING, ConnectionState.OPEN):
             try:
                 with trio.fail_after(PONG_S):
-                    await self._stream.send_all(self._protocol.send(event))
+                    async with self._sending:
+                        await self._stream.send_all(self._protocol.send(event))
             except trio.TooSlowError:
                 raise LinkError("the server stopped answering") from None
             except _BROKEN:
@@ -114,8 +119,8 @@ class Messages:
     def _take(self, event: events.Event) -> None:
         if isinstance(event, events.Message):
             part = event.data
-            if len(self._parts) + len(part) > MAX_MESSAGE_BYTES:
-                raise LinkError("the server sent a message over 1 MiB")
+            if len(self._parts) + len(part) > self._max_bytes:
+                raise LinkError(f"the server sent a message over {self._max_bytes >> 20} MiB")
             if event.message_finished and not self._parts:
                 self._whole.append(part)
                 return

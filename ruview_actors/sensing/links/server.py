@@ -41,7 +41,13 @@ class ServerLink:
         self._counts = cache.counts
         self._stream = Stream(cache.counts)
         address = " or ".join(server.urls)
-        upstream = Upstream(kind="server", name=server.name, address=address, server=server.name)
+        upstream = Upstream(
+            kind="server",
+            name=server.name,
+            address=address,
+            server=server.name,
+            optional=server.optional,
+        )
         self._link = Link(upstream, cache)
 
     async def run(self, context: Context[None]) -> None:

@@ -1,4 +1,4 @@
-"""One connection to a sensing server's stream."""
+"""One connection to a WebSocket: by default, a sensing server's stream."""
 
 import importlib
 import ssl
@@ -12,6 +12,7 @@ import trio
 
 from ruview_actors.model.errors import ungrouped
 from ruview_actors.network.failures import LinkError, explain
+from ruview_actors.sensing.wire.frames import MAX_MESSAGE_BYTES
 
 if TYPE_CHECKING:
     from ruview_actors.sensing.links.messages import Messages
@@ -22,7 +23,9 @@ _tls_context = cache(ssl.create_default_context)
 
 
 @asynccontextmanager
-async def open_messages(url: str, token: str | None) -> AsyncIterator["Messages"]:
+async def open_messages(
+    url: str, token: str | None, path: str = "/ws/sensing", max_bytes: int = MAX_MESSAGE_BYTES
+) -> AsyncIterator["Messages"]:
     """Connect to the server at an http(s) base URL. Raises LinkError, also from the block."""
     await trio.to_thread.run_sync(importlib.import_module, "wsproto")
     from ruview_actors.sensing.links.messages import Messages
@@ -31,9 +34,9 @@ async def open_messages(url: str, token: str | None) -> AsyncIterator["Messages"
     deadline = trio.current_time() + CONNECT_S
     socket, stream = await _connect(url, deadline)
     try:
-        messages = Messages(stream)
+        messages = Messages(stream, max_bytes)
         with trio.move_on_at(deadline) as handshake:
-            target = quote(f"{parts.path}/ws/sensing", safe="/%")
+            target = quote(parts.path + path, safe="/%")
             await messages.shake_hands(parts.netloc, target, token)
         if handshake.cancelled_caught:
             raise LinkError("no WebSocket handshake in time")

@@ -11,7 +11,7 @@ from ruview_actors.household.actor import Household
 from ruview_actors.household.snapshot import NodeView, Snapshot
 from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.model.nodes import ALL_NODES, NodeFilter, NodeId
-from ruview_actors.model.readings import LinkState, Node
+from ruview_actors.model.readings import HOME_ASSISTANT, LinkState, Node
 from ruview_actors.model.text import first_of, quoted
 from ruview_actors.sensing.cache import Cache
 from ruview_actors.sessions.session import Session
@@ -144,11 +144,13 @@ class Call(Struct, gc=False):
         if LinkState.CONNECTED in states:
             return None
         remedy = "Try again shortly; the owner can run `ruview-actors doctor`."
+        only_sensors = {link.server for link in links if not link.optional} == {HOME_ASSISTANT}
+        peer = HOME_ASSISTANT if only_sensors else "RuView"
         if LinkState.RECONNECTING in states:
-            return Refusal(Code.RECONNECTING, f"The link to RuView was lost. {remedy}")
+            return Refusal(Code.RECONNECTING, f"The link to {peer} was lost. {remedy}")
         cause = next((f" ({e})" for u in links if not u.optional and (e := u.last_error)), "")
         return Refusal(
-            Code.SENSING_SERVER_UNAVAILABLE, f"RuView has not been reached{cause}. {remedy}"
+            Code.SENSING_SERVER_UNAVAILABLE, f"{peer} has not been reached{cause}. {remedy}"
         )
 
     def _no_such_node(self) -> Refusal:

@@ -71,7 +71,7 @@ export function notices({ list, status, events, ...home }) {
   const down = (list.upstreams ?? []).filter((link) => link.state !== "connected");
   const texts = [
     ...down.map(({ kind, address, last_error }) => {
-      const what = kind === "broker" ? "MQTT broker" : "sensing server";
+      const what = { broker: "MQTT broker", home_assistant: "Home Assistant" }[kind] ?? "sensing server";
       return `The ${what} at ${address} is not connected${last_error ? `: ${last_error}` : ""}.`;
     }),
     home.ignoresSimulator && "RuView is running its simulator, whose made-up people are left out.",

@@ -1,0 +1,147 @@
+"""The link actor of Home Assistant's WebSocket API."""
+
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+import msgspec
+import trio
+
+from ruview_actors.access.policy import Policy
+from ruview_actors.model.readings import HOME_ASSISTANT, MAX_FRESH_S, Upstream
+from ruview_actors.model.times import now_ms
+from ruview_actors.network.failures import LinkError
+from ruview_actors.sensing.cache import Cache
+from ruview_actors.sensing.ingest.router import Router
+from ruview_actors.sensing.links.reconnect import Link
+from ruview_actors.sensing.links.websocket import open_messages
+from ruview_actors.sensing.observations import Observation
+from ruview_actors.sensing.wire.frames import MAX_MESSAGE_BYTES
+from ruview_actors.sensing.wire.home_assistant import SensorStates, Update, decode_message
+from ruview_actors.sensing.wire.values import Malformed
+from ruview_actors.settings.home_assistant import HomeAssistant
+from ruview_actors.settings.resolved import Settings
+from supervisors import Context
+
+if TYPE_CHECKING:
+    from ruview_actors.sensing.links.messages import Messages
+
+TOKEN_REFUSED = 401  # the `status` of that LinkError
+# States are put again while the link lives, so they lapse by themselves if it ever hangs.
+RENEW_S = MAX_FRESH_S / 3
+_LOG_IN_S = 10.0
+_UNWELCOME_S = 60
+_NOT_HOME_ASSISTANT = "the peer is not Home Assistant; check url in [home_assistant]"
+
+
+@asynccontextmanager
+async def open_entities(
+    entry: HomeAssistant, wanted: Mapping[str, object], max_bytes: int = MAX_MESSAGE_BYTES
+) -> AsyncIterator[tuple[Update, "Messages"]]:
+    """Log in and subscribe. Yields the snapshot, and the messages after it. Raises LinkError."""
+    try:
+        async with open_messages(entry.url or "", None, "/api/websocket", max_bytes) as messages:
+            snapshot = None
+            with trio.move_on_after(_LOG_IN_S):
+                snapshot = await _subscribe(messages, entry.token, wanted)
+            if snapshot is None:
+                raise LinkError("no answer in time")
+            yield snapshot, messages
+    except LinkError as error:
+        if error.status == 404:
+            raise LinkError(_NOT_HOME_ASSISTANT) from None
+        if error.status in (401, 403):
+            raise LinkError("Home Assistant refused the token", TOKEN_REFUSED) from None
+        raise
+
+
+async def _subscribe(
+    messages: "Messages", token: str | None, wanted: Mapping[str, object]
+) -> Update:
+    # The token goes only to a peer that greets us as Home Assistant does.
+    answers = {
+        "auth_required": {"type": "auth", "access_token": token},
+        "auth_ok": {"id": 1, "type": "subscribe_entities", **wanted},
+        "result": None,
+    }
+    while True:
+        try:
+            message = decode_message(await anext(messages))
+        except Malformed:
+            raise LinkError(_NOT_HOME_ASSISTANT) from None
+        if message.event is not None:
+            return message.event
+        if message.type == "auth_invalid":
+            raise LinkError("", TOKEN_REFUSED)
+        if message.type not in answers:
+            raise LinkError(_NOT_HOME_ASSISTANT)
+        if not message.success:
+            raise LinkError("Home Assistant refused the subscription")
+        if answer := answers[message.type]:
+            await messages.send(msgspec.json.encode(answer).decode())
+
+
+class HomeAssistantLink:
+    def __init__(self, settings: Settings, router: Router, cache: Cache, policy: Policy) -> None:
+        self._settings, self._router, self._policy = settings, router, policy
+        self._entry, self._counts = settings.config.home_assistant, cache.counts
+        self._states = SensorStates()
+        self._unwelcome = False
+        self._renewal = trio.CancelScope()
+        address = self._entry.url or ""
+        upstream = Upstream(kind="home_assistant", name="", address=address, server=HOME_ASSISTANT)
+        self._link = Link(upstream, cache)
+
+    async def run(self, context: Context[None]) -> None:
+        self._states.follow(self._settings.config.sensors)
+        await self._deliver(self._states.lose(trio.current_time(), now_ms()))
+        # What was sensed in a pause went no further, so each state is put again at its end.
+        with self._policy.listening(self._renew):
+            await self._link.run(context, self._connect_and_read, self._pause)
+
+    def _renew(self) -> None:
+        self._renewal.cancel()
+
+    async def _pause(self, seconds: float) -> None:
+        # Home Assistant raises a notice at each failed login, and may ban the address.
+        await trio.sleep(_UNWELCOME_S if self._unwelcome else seconds)
+
+    async def _connect_and_read(self) -> None:
+        states, sensors, self._unwelcome = self._states, self._settings.config.sensors, False
+        states.follow(sensors)
+        if not sensors:  # an empty list would subscribe to everything
+            return
+        try:
+            wanted = {"entity_ids": [sensor.entity for sensor in sensors.values()]}
+            async with open_entities(self._entry, wanted) as (snapshot, messages):
+                snapshot.removed = [i for i in wanted["entity_ids"] if i not in snapshot.added]
+                await self._deliver(states.read(snapshot, trio.current_time(), now_ms()))
+                await self._link.connected()
+                while self._settings.config.sensors == sensors:
+                    await self._read_until_renewal(messages)
+                    await self._deliver(states.known(trio.current_time(), now_ms()))
+        except LinkError as error:
+            self._unwelcome = error.status == TOKEN_REFUSED
+            await self._deliver(states.lose(trio.current_time(), now_ms()))
+            raise
+
+    async def _read_until_renewal(self, messages: "Messages") -> None:
+        renew_at, rules = trio.current_time() + RENEW_S, self._policy.rules
+        while rules is self._policy.rules:
+            with trio.move_on_at(renew_at) as self._renewal:
+                message = await anext(messages)
+            if self._renewal.cancelled_caught:
+                return
+            try:
+                update = decode_message(message).event
+            except Malformed:  # a change may have been missed, and only a snapshot can tell
+                self._counts["malformed"] += 1
+                raise LinkError("Home Assistant sent a message that cannot be read") from None
+            if update:
+                await self._deliver(self._states.read(update, trio.current_time(), now_ms()))
+
+    async def _deliver(self, news: Iterable[Observation]) -> None:
+        rules = self._policy.rules
+        self._states.hears_falls = not rules.paused or rules.keep_falls
+        for seen in list(news):
+            await self._router.deliver("", seen)

@@ -1,0 +1,168 @@
+"""Home Assistant's entity states, and which changes of them are falls.
+
+It gives every entity a new `last_changed` when it restarts, and passes through `unavailable`. So a
+fall is told from what the entity was last known to be, however long ago:
+
+- A binary sensor falls when it is on, and was not when last known.
+- An event entity's state is the time of its last event. It falls when that time moves forward.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from ruview_actors.model.readings import Device, Source
+from ruview_actors.sensing.observations import Observation
+from ruview_actors.sensing.wire.values import decode, decoder_of
+from ruview_actors.settings.sensors import SensorEntry, SensorKind
+
+PUBLISHER = "ruview-actors"  # the `published_by` attribute of our own entities
+# A press that is found at start-up counts if it is this recent: we may have been restarting.
+_RECENT_PRESS_S = 300
+_TIMED_DOMAINS = ("event.", "button.", "input_button.")
+_STATES = {
+    "on": True,
+    "open": True,
+    "opening": True,
+    "closing": True,
+    "off": False,
+    "closed": False,
+}
+_AVAILABLE, _UNAVAILABLE = Device(True), Device(False)
+
+
+class Attributes(Struct, gc=False):
+    device_class: object = None
+    published_by: object = None
+
+
+class State(Struct, gc=False):
+    """An entity's state or, in a change, the parts of it that changed."""
+
+    state: str | None = field(default=None, name="s")
+    changed_s: Annotated[float, Meta(ge=0, le=1e12)] | None = field(default=None, name="lc")
+    attributes: Attributes | None = field(default=None, name="a")
+
+    @property
+    def is_ours(self) -> bool:
+        return self.attributes is not None and self.attributes.published_by == PUBLISHER
+
+
+class _Change(Struct, gc=False):
+    new: State = field(default_factory=State, name="+")
+
+
+class Update(Struct, gc=False):
+    added: dict[str, State] = field(default_factory=dict, name="a")
+    changed: dict[str, _Change] = field(default_factory=dict, name="c")
+    removed: list[str] = field(default_factory=list, name="r")
+
+
+class Message(Struct, gc=False):
+    type: str
+    success: bool = True
+    event: Update | None = None
+
+
+_messages: msgspec.json.Decoder[Message] = decoder_of(Message)
+
+
+def decode_message(message: str | bytes) -> Message:
+    """Raises Malformed."""
+    return decode(_messages, message)
+
+
+def is_on(sensor: SensorEntry, state: str | None) -> bool | None:
+    """None for a state that says nothing. A button at rest is off, even if never pressed."""
+    if sensor.kind is SensorKind.FALL and sensor.entity.startswith(_TIMED_DOMAINS):
+        return False if state == "unknown" or _pressed_s(state) else None
+    return _STATES.get(state or "")
+
+
+def _pressed_s(state: str | None) -> float | None:
+    try:
+        return datetime.fromisoformat(state or "").timestamp()
+    except (ValueError, OverflowError):
+        return None
+
+
+class _Entity(Struct, gc=False):
+    name: str
+    sensor: SensorEntry
+    state: str | None = None
+    changed_s: float = 0
+    is_ours: bool = False
+    fallen: bool = False  # a binary sensor's present fall has been flagged
+    pressed_s: float | None = None  # the newest press that is no news
+
+    @property
+    def on(self) -> bool | None:
+        return None if self.is_ours else is_on(self.sensor, self.state)
+
+
+class SensorStates:
+    """Outlives connections, so that a snapshot repeats no fall."""
+
+    def __init__(self) -> None:
+        self._entities: dict[str, _Entity] = {}
+        self.hears_falls = True  # while not, a sensor that comes on is flagged if it stays on
+
+    def follow(self, sensors: Mapping[str, SensorEntry]) -> None:
+        kept = {(each.name, each.sensor): each for each in self._entities.values()}
+        self._entities = {
+            sensor.entity: kept.get((name, sensor)) or _Entity(name, sensor)
+            for name, sensor in sensors.items()
+        }
+
+    def read(self, update: Update, now: float, wall_ms: int) -> Iterator[Observation]:
+        news = update.added | {entity_id: each.new for entity_id, each in update.changed.items()}
+        news |= {entity_id: State("unavailable") for entity_id in update.removed}
+        for entity_id, new in news.items():
+            if (entity := self._entities.get(entity_id)) is None:
+                continue
+            entity.is_ours |= new.is_ours
+            if new.state is not None or new.is_ours:
+                entity.state, entity.changed_s = new.state, new.changed_s or wall_ms / 1000
+                yield from self._observe(entity, now, wall_ms)
+
+    def known(self, now: float, wall_ms: int) -> Iterator[Observation]:
+        """Each usable state once more."""
+        for entity in self._entities.values():
+            if entity.on is not None:
+                yield from self._observe(entity, now, wall_ms)
+
+    def lose(self, now: float, wall_ms: int) -> Iterator[Observation]:
+        for entity in self._entities.values():
+            entity.state = None
+            yield from self._observe(entity, now, wall_ms)
+
+    def _observe(self, entity: _Entity, now: float, wall_ms: int) -> Iterator[Observation]:
+        on = entity.on
+        yield Observation(
+            node=entity.name,
+            at=now,
+            timestamp_ms=wall_ms,
+            source=Source.HOME_ASSISTANT,
+            present=on,
+            device=_UNAVAILABLE if on is None else _AVAILABLE,
+        )
+        is_fall_sensor = on is not None and entity.sensor.kind is SensorKind.FALL
+        if is_fall_sensor and (fell_s := self._new_fall(entity, wall_ms / 1000)):
+            # By Home Assistant's time, the household knows a fall that an earlier process flagged.
+            yield Observation(node=entity.name, at=now, timestamp_ms=int(fell_s * 1000), fall=True)
+
+    def _new_fall(self, entity: _Entity, wall_s: float) -> float | None:
+        if not entity.sensor.entity.startswith(_TIMED_DOMAINS):
+            was_fallen = entity.fallen
+            entity.fallen = bool(entity.on) and (was_fallen or self.hears_falls)
+            return entity.changed_s if entity.fallen and not was_fallen else None
+        pressed_s, last_s = _pressed_s(entity.state), entity.pressed_s
+        if pressed_s is None:  # never pressed, as of then
+            entity.pressed_s = last_s or entity.changed_s - 1
+            return None
+        entity.pressed_s = max(pressed_s, last_s or -math.inf)
+        return pressed_s if pressed_s > (last_s or wall_s - _RECENT_PRESS_S) else None
