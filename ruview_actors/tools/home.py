@@ -9,7 +9,7 @@ from ruview_actors.access.scopes import Scope
 from ruview_actors.alerts.actor import Alerts
 from ruview_actors.history.service import History
 from ruview_actors.history.status import Recording
-from ruview_actors.household.snapshot import Occupancy, RoomStatus
+from ruview_actors.household.snapshot import HomeState, RoomStatus
 from ruview_actors.model.events import Event, LastSeen
 from ruview_actors.settings.layout import visible_rooms
 from ruview_actors.tools.gate.call import Call
@@ -28,7 +28,7 @@ class StatusArguments:
 
 class HomeStatus(Struct, kw_only=True):
     simulated: bool
-    state: Occupancy
+    state: HomeState
     partial: bool  # some of the home's nodes are not granted
     last_seen: LastSeen | None
     open_events: list[Event]
@@ -48,8 +48,10 @@ def home_status(
     Start here to learn whether someone is all right.
 
     `unknown` is never empty, and `empty` is only that nobody is sensed: they may be very still.
-    Do not add up `n_persons` over rooms. Pass on any `recording.problem`: falls may then be
-    missing. WiFi sensing can miss a fall, so no open event is no proof that all is well.
+    The home is `out` if a door was the last sign of life. `can_tell` is what a room's sensors can
+    tell: RuView's default firmware tells neither falls nor stillness, so no open event is no proof
+    that all is well. A `never_quiet` node senses a fan or the like, and is no sign of life.
+    Do not add up `n_persons` over rooms. Pass on any `recording.problem`: falls may be missing.
     """
     snapshot, sensed = call.snapshot(), call.granted(Scope.FLEET, Scope.PRESENCE)
     rooms = visible_rooms(snapshot.rooms, sensed, arguments.room)
@@ -59,7 +61,7 @@ def home_status(
     home = snapshot.home(sensed)
     return HomeStatus(
         simulated=call.settings.demo,
-        state=home.state,
+        state=home.whereabouts,
         partial=home.partial,
         last_seen=home.last_seen,
         open_events=open_events,
