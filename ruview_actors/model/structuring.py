@@ -16,34 +16,35 @@ import attrs
 import cattrs
 import msgspec
 from cattrs.cols import list_structure_factory, mapping_structure_factory
-from cattrs.errors import ForbiddenExtraKeysError
-from cattrs.gen import make_dict_structure_fn
 
 from ruview_actors.model.text import quoted
 
 T = TypeVar("T")
 Hook = Callable[[Any, Any], Any]
 
+Problem = tuple[str, str]  # a dotted path, and what is wrong there
+
 OMITTED = (None, "", "null")
 MAX_DEPTH = 64
 _PROBLEMS_SHOWN = 5
+_SIZED = (str, list, dict)
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 class Invalid(ValueError):
     """The data does not fit the record; the text lists each field and its problem."""
 
-    def __init__(self, problems: list[tuple[str, str]]) -> None:
-        shown = problems[:_PROBLEMS_SHOWN]
+    def __init__(self, problems: list[Problem]) -> None:
+        shown = self.problems = problems[:_PROBLEMS_SHOWN]
         super().__init__("; ".join(f"{path}: {text}" if path else text for path, text in shown))
         self.path = problems[0][0]  # dotted, such as `agents.carer.grants.0`
 
 
 def structure(data: object, record: type[T]) -> T:
     try:
-        return _converter.structure(data, record)
+        return _hook_for(record)(data, record)  # type: ignore[no-any-return]
     except (cattrs.BaseValidationError, ValueError) as error:
-        raise Invalid(list(islice(_problems(error, ()), _PROBLEMS_SHOWN))) from None
+        raise Invalid(list(islice(_problems(error), _PROBLEMS_SHOWN))) from None
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
@@ -68,23 +69,23 @@ def is_too_deep(decoded: object) -> bool:
     return bool(level)
 
 
-def _problems(error: BaseException, path: tuple[object, ...]) -> Iterator[tuple[str, str]]:
-    def dotted(*steps: object) -> str:
-        return ".".join(repr(str(step)[:80])[1:-1] for step in (*path, *steps))
-
-    if isinstance(error, cattrs.ClassValidationError | cattrs.IterableValidationError):
+def _problems(error: BaseException, *path: object) -> Iterator[Problem]:
+    """Each with its path."""
+    if isinstance(error, cattrs.IterableValidationError):
         located, general = error.group_exceptions()
         for cause, note in located:
-            step = note.name if isinstance(note, cattrs.AttributeValidationNote) else note.index
-            yield from _problems(cause, (*path, step))
+            yield from _problems(cause, *path, note.index)
         for cause in general:
-            yield from _problems(cause, path)
-    elif isinstance(error, ForbiddenExtraKeysError):
-        known = [field.alias for field in attrs.fields(error.cl)]
-        for name in sorted(error.extra_fields):
-            yield dotted(name), f"unknown name, {suggest(name, known)}"
+            yield from _problems(cause, *path)
+    elif isinstance(error, Invalid):
+        for inner, text in error.problems:
+            yield ".".join(filter(None, (_dotted(*path), inner))), text
     else:
-        yield dotted(), "required" if isinstance(error, KeyError) else str(error)
+        yield _dotted(*path), str(error)
+
+
+def _dotted(*steps: object) -> str:
+    return ".".join(repr(str(step)[:80])[1:-1] for step in steps)
 
 
 def _wrong(expected: str, value: object) -> ValueError:
@@ -145,31 +146,35 @@ def _optional_hook(kind: Any) -> Hook:
 def _bounded_hook(kind: Any) -> Hook:
     inner, meta = get_args(kind)[:2]
     hook = _converter.get_structure_hook(inner)
+    shortest, longest = (
+        meta.min_length or 0,
+        math.inf if meta.max_length is None else meta.max_length,
+    )
+    gt, ge, le = meta.gt, meta.ge, meta.le
 
     def check(value: Any, _: object) -> Any:
         # What is oversized is refused before it is walked; a number has a length once it is text.
-        if isinstance(value, str | list | dict):
-            _check_length(len(value), meta)
+        if type(value) in _SIZED and not shortest <= len(value) <= longest:
+            raise _wrong_length(len(value), shortest, longest)
         if (result := hook(value, inner)) is None:
             return None
-        if isinstance(result, str) and result is not value:
-            _check_length(len(result), meta)
-        if meta.gt is not None and result <= meta.gt:
-            raise _wrong(f"more than {meta.gt}", value)
-        if meta.ge is not None and result < meta.ge:
-            raise _wrong(f"at least {meta.ge}", value)
-        if meta.le is not None and result > meta.le:
-            raise _wrong(f"at most {meta.le}", value)
+        if result is not value and type(result) is str and not shortest <= len(result) <= longest:
+            raise _wrong_length(len(result), shortest, longest)
+        if gt is not None and result <= gt:
+            raise _wrong(f"more than {gt}", value)
+        if ge is not None and result < ge:
+            raise _wrong(f"at least {ge}", value)
+        if le is not None and result > le:
+            raise _wrong(f"at most {le}", value)
         return result
 
     return check
 
 
-def _check_length(length: int, meta: msgspec.Meta) -> None:
-    if meta.max_length is not None and length > meta.max_length:
-        raise ValueError(f"length {length} is over the limit of {meta.max_length}")
-    if meta.min_length is not None and length < meta.min_length:
-        raise ValueError(f"length {length} is under the minimum of {meta.min_length}")
+def _wrong_length(length: int, shortest: int, longest: float) -> ValueError:
+    if length < shortest:
+        return ValueError(f"length {length} is under the minimum of {shortest}")
+    return ValueError(f"length {length} is over the limit of {longest}")
 
 
 def _sequence_hook(kind: Any) -> Hook:
@@ -198,26 +203,49 @@ def _table_hook(kind: Any) -> Hook:
 
 
 def _record_hook(record: Any) -> Hook:
-    hook = make_dict_structure_fn(record, _converter, _cattrs_forbid_extra_keys=True)
-    fields = attrs.fields(record)
-    names = frozenset(field.alias for field in fields)
-    defaulted = frozenset(field.alias for field in fields if field.default is not attrs.NOTHING)
-
+    """Walks only the names that were given, since a call gives few of those that it could."""
+    fields = [field for field in attrs.fields(record) if field.init]
+    readers = {field.alias: _field_reader(field) for field in fields}
+    names = frozenset(readers)
+    required = [field.alias for field in fields if field.default is attrs.NOTHING]
     # A record may accept other layouts than its schema shows, by turning them into that one.
     reshape = getattr(record, "reshape", None)
 
-    def check(value: object, _: object) -> Any:
+    def read(table: object, _: object) -> Any:
         if reshape:
-            value = reshape(value)
-        if not isinstance(value, dict):
-            raise _wrong("a table of names and values", value)
-        if len(value) > len(names) + _PROBLEMS_SHOWN:
-            value = dict(islice(value.items(), len(names) + _PROBLEMS_SHOWN))  # refused anyway
-        if not names.issuperset(value):
-            value = _fold_names(value, names)
-        return hook({k: v for k, v in value.items() if v not in OMITTED or k not in defaulted}, _)
+            table = reshape(table)
+        if not isinstance(table, dict):
+            raise _wrong("a table of names and values", table)
+        values: dict[str, object] = {}
+        problems: list[Problem] = []
+        if not names.issuperset(table):
+            # One with many more names than it has fields is refused anyway.
+            table = _fold_names(dict(islice(table.items(), len(names) + _PROBLEMS_SHOWN)), names)
+            for name in sorted(table.keys() - names):
+                del table[name]
+                problems.append((_dotted(name), f"unknown name, {suggest(name, names)}"))
+        for name, value in table.items():
+            hook, kind, has_default = readers[name]
+            if not (has_default and value in OMITTED):
+                try:
+                    values[name] = hook(value, kind)
+                except (cattrs.BaseValidationError, ValueError) as error:
+                    problems += islice(_problems(error, name), _PROBLEMS_SHOWN)
+        if required:
+            problems += [(name, "required") for name in required if name not in table]
+        if problems:
+            raise Invalid(problems)
+        return record(**values)
 
-    return check
+    return read
+
+
+def _field_reader(field: "attrs.Attribute[Any]") -> tuple[Hook, Any, bool]:
+    kind: Any = field.type
+    has_default = field.default is not attrs.NOTHING
+    if has_default and _is_bounded(kind) and _is_optional(inner := get_args(kind)[0]):
+        kind = Annotated[get_args(inner)[0], get_args(kind)[1]]  # null is its default anyway
+    return _converter.get_structure_hook(kind), kind, has_default
 
 
 def _fold_names(table: Mapping[str, object], names: frozenset[str]) -> dict[str, object]:
@@ -240,6 +268,7 @@ def _is_generic(*containers: object) -> Callable[[Any], bool]:
 
 
 _converter = cattrs.Converter()
+_hook_for: Callable[[Any], Hook] = _converter.get_structure_hook
 _converter.register_structure_hook(str, _text)
 _converter.register_structure_hook(float, _number)
 _converter.register_structure_hook(int, _whole_number)

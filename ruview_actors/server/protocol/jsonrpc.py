@@ -143,12 +143,16 @@ def text_param(params: Params | Table, name: str) -> str:
 
 
 def table_param(params: Params | Table, name: str) -> Table:
+    return as_table(params.get(name), name)
+
+
+def as_table(value: object, name: str) -> Table:
     """Absent or null counts as empty."""
-    if (value := params.get(name)) is None:
-        return {}
-    if type(value) is not dict and type(value := unwrapped(value)) is not dict:
+    if type(value) is dict:
+        return value
+    if value is not None and type(value := unwrapped(value)) is not dict:
         raise RpcError(INVALID_PARAMS, f"params.{name} must be an object")
-    return value
+    return value or {}
 
 
 _decode: Any = msgspec.json.Decoder(Request | list[Raw]).decode
@@ -236,8 +240,8 @@ T = TypeVar("T")
 
 
 def named(kind: str, by_name: Mapping[str, T], params: Params) -> T:
-    name = text_param(params, "name")
-    if (found := by_name.get(name)) is None:
+    if type(params.name) is not str or (found := by_name.get(params.name)) is None:
+        name = text_param(params, "name")
         listed = [spelling for spelling in by_name if "." not in spelling]
         raise RpcError(
             INVALID_PARAMS, f"There is no {kind} {quoted(name)}, {suggest(name, listed)}"

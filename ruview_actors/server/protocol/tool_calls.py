@@ -8,7 +8,7 @@ import trio
 from ruview_actors.model.errors import Refusal, ungrouped
 from ruview_actors.server.protocol.content import tool_error, tool_result
 from ruview_actors.server.protocol.exchange import Exchange, Peer, Work
-from ruview_actors.server.protocol.jsonrpc import Request, RequestMeta, named, table_param
+from ruview_actors.server.protocol.jsonrpc import Request, RequestMeta, as_table, named
 from ruview_actors.server.protocol.tasks import Tasks, declares_tasks
 from ruview_actors.sessions.outlet import notification
 from ruview_actors.tools.catalogue import Catalogue, spellings
@@ -27,7 +27,7 @@ class ToolCalls:
     def call(self, request: Request, peer: Peer) -> bytes | Work:
         params = request.params
         tool = named("tool", self._tools, params)
-        question = self._gate.question(tool, table_param(params, "arguments"))
+        question = self._gate.question(tool, as_table(params.arguments, "arguments"))
         try:
             outcome = self._gate.answer(question, peer.who, peer.session)
         except Refusal as refusal:

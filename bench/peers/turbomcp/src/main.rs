@@ -27,7 +27,7 @@ impl Constant {
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let port = env::args().nth(1).ok_or("no port")?;
     let tool = Constant(Arc::new(serde_json::from_str(&env::var("BENCH_ANSWER")?)?));
-    let service = turbomcp::LegacySessionAdapter::new(tool.into_server().build());
+    let service = tool.into_server().build();
     let listener = tokio::net::TcpListener::bind(format!("127.0.0.1:{port}")).await?;
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
     Ok(axum::serve(listener, router(service, HttpConfig::new())).await?)
