@@ -38,15 +38,11 @@ def revoke(document: Document, agent: str, scopes: tuple[Scope, ...]) -> Documen
 
 
 def give_role(document: Document, agent: str, role: Scope) -> Document:
-    """Raises ValueError if the agent would have more than the role."""
+    """It replaces the agent's earlier role, and leaves its other grants."""
     entry = document.agents.get(agent, Agent())
-    held = expand(scope for old in entry.grants for scope in old.scopes)
-    if more := abbreviate(scope for scope in held if scope not in expand([role])):
-        raise ValueError(
-            f"{agent} already has {', '.join(more)}, which the role {role} has not. Choose another "
-            f"--agent, or first run `ruview-actors policy revoke {agent}`."
-        )
-    return _with_agent(document, agent, attrs.evolve(entry, role=role, grants=(Grant((role,)),)))
+    others = tuple(old for old in entry.grants if old.scopes != (entry.role,))
+    document = _with_agent(document, agent, attrs.evolve(entry, role=role, grants=others))
+    return grant(document, agent, Grant((role,)))
 
 
 def pause(document: Document, terms: Switch | None) -> Document:

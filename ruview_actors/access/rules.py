@@ -86,7 +86,9 @@ class Rules:
         if token is None:
             return ANONYMOUS_IDENTITY if ANONYMOUS in self.credentials else None
         # The lookup's timing depends on a hash, which tells nothing about any token.
-        digest = hashlib.sha256(token).digest()
+        return self.holder_of(hashlib.sha256(token).digest())
+
+    def holder_of(self, digest: bytes) -> Identity | None:
         identity = self.tokens.get(digest[:_LOOKUP_BYTES])
         return identity if identity and hmac.compare_digest(identity.credential, digest) else None
 

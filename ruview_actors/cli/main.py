@@ -32,6 +32,7 @@ _SECTIONS = {
         "policy": "Grant, revoke, pause and resume.",
         "away": "Say that the resident is away.",
         "token": "Create, list and revoke agents' tokens.",
+        "approve": "Let in a client that is signing in with OAuth.",
         "audit": "Show or verify who asked for what.",
     },
     "Stored data": {

@@ -135,7 +135,10 @@ def _lines(document: Document, zone: tzinfo) -> Iterator[str]:
     for name, agent in document.agents.items():
         yield f"{name} (tokens: {len(agent.tokens)})" if agent.tokens else name
         yield from (f"  {_described(grant)}" for grant in agent.grants)
-        if agent.revoked:
+        yield from (f"  OAuth: {printable(t.client)}" for t in agent.tokens if t.client)
+        if agent.role:
+            yield f"  in the role {agent.role}, so not as everyone"
+        elif agent.revoked:
             yield f"  not as everyone: {', '.join(agent.revoked)}"
 
 

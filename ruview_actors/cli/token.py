@@ -5,15 +5,24 @@ import click
 from ruview_actors.access import edits
 from ruview_actors.access.document import EVERYONE
 from ruview_actors.access.policy_file import read_policy
+from ruview_actors.access.scopes import ROLES
 from ruview_actors.cli.owner import AGENT, owner_settings
 from ruview_actors.cli.policy import change_policy
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.text import printable
 
+ROLE = click.Choice([role.value for role in ROLES], case_sensitive=False)
+
+
+def check_holder(agent: str) -> None:
+    if agent in (EVERYONE, "anonymous"):
+        raise SetupError(
+            f"`{agent}` is not one agent, so it cannot have a token or a role; choose a name."
+        )
+
 
 def create_token(agent: str) -> str:
-    if agent in (EVERYONE, "anonymous"):
-        raise SetupError(f"`{agent}` is not one agent, so it cannot have a token; choose a name.")
+    check_holder(agent)
     secret = edits.new_token()
     change_policy("token.create", agent, lambda document: edits.add_token(document, agent, secret))
     return secret
@@ -37,6 +46,7 @@ def list_tokens() -> None:
     settings = owner_settings()
     lines = [
         f"{name:<24} {printable(stored.created or '')}"
+        + (f"  OAuth: {printable(stored.client)}" if stored.client else "")
         for name, agent in read_policy(settings.home.policy_file).agents.items()
         for stored in agent.tokens
     ]
@@ -48,6 +58,6 @@ def list_tokens() -> None:
 @token.command()
 @click.argument("agent", type=AGENT)
 def revoke(agent: str) -> None:
-    """Revoke every token of AGENT, and so end its sessions."""
+    """Revoke every token and OAuth sign-in of AGENT, and so end its sessions."""
     change_policy("token.revoke", agent, lambda document: edits.revoke_tokens(document, agent))
     click.echo(f"Revoked the tokens of {agent}.")

@@ -97,6 +97,11 @@ class Connection:
         at_work = self._busy or self._reader.has_input or self._backlog or self.closed
         return not at_work and self.deadline < self._pool.clock + IDLE_S - _RECENT_S
 
+    def peer_address(self) -> str:
+        with suppress(OSError):
+            return str(self._socket.getpeername()[0])
+        return ""
+
     def send_event(self, message: bytes, event_id: int | None = None) -> None:
         if event_id is None:
             self.stream(b"data: %b\n\n" % message)

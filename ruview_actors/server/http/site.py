@@ -32,7 +32,7 @@ class Public:
 class Open:
     """A route that needs no token, and itself decides what its request may do."""
 
-    route: Callable[[Head], Responder]
+    route: Callable[[Head], bytes | Responder]
 
 
 AgentRoute = Callable[[Head, Identity], Responder]
