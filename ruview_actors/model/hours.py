@@ -1,7 +1,7 @@
 """Times of day, and stretches that come round each day, on the home's clock."""
 
 import re
-from datetime import datetime, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
 
 from ruview_actors.model.text import quoted
@@ -45,3 +45,11 @@ class Hours(NamedTuple):
 
     def holds(self, minute: int) -> bool:
         return (minute - self.start) % MINUTES_A_DAY < self.minutes
+
+    def around(self, at: float, zone: tzinfo) -> tuple[float, float]:
+        """When they open and close, in Unix seconds: the time that holds `at`, or else the next."""
+        day = datetime.fromtimestamp(at, zone).date() - timedelta(days=1)
+        opens = datetime(day.year, day.month, day.day, *divmod(self.start, 60), tzinfo=zone)
+        while (closes_at := (opens + timedelta(minutes=self.minutes)).timestamp()) <= at:
+            opens += timedelta(days=1)
+        return min(opens.timestamp(), closes_at), closes_at

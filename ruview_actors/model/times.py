@@ -36,11 +36,19 @@ def local_time(unix_ms: int, zone: tzinfo, timespec: str = "seconds") -> str:
     return datetime.fromtimestamp(unix_ms / 1000, zone).isoformat(timespec=timespec)
 
 
-def spoken_time(unix_ms: int, zone: tzinfo) -> str:
+def spoken_time(unix_ms: int, zone: tzinfo, today_ms: int | None = None) -> str:
     """`08:12` today, and otherwise `08:12 on Sun 10 Jan`."""
     moment = datetime.fromtimestamp(unix_ms / 1000, zone)
-    is_today = moment.date() == datetime.fromtimestamp(time.time(), zone).date()
+    is_today = moment.date() == datetime.fromtimestamp((today_ms or now_ms()) / 1000, zone).date()
     return f"{moment:%H:%M}" + ("" if is_today else f" on {moment:%a} {moment.day} {moment:%b}")
+
+
+def spoken_duration(seconds: float) -> str:
+    """`40 s`, `45 min`, `2 h 10 min` or `12 h`."""
+    if seconds < 59.5:
+        return f"{seconds:.0f} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return " ".join(f"{count} {unit}" for count, unit in ((hours, "h"), (minutes, "min")) if count)
 
 
 def parse_instant(name: str, text: str) -> float:

@@ -13,6 +13,7 @@ from msgspec import Meta
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.structuring import OMITTED, structure, written
 from ruview_actors.model.text import folded, quoted
+from ruview_actors.settings.care import MAX_RULES, Inactivity, Rule
 from ruview_actors.settings.home_assistant import HomeAssistant
 from ruview_actors.settings.recording import AlertRule, HistorySettings
 from ruview_actors.settings.sensors import SensorEntry, check_sensors
@@ -134,6 +135,8 @@ class Config:
     rooms: dict[Name, RoomEntry] = attrs.Factory(dict)
     primitives: Thresholds = attrs.Factory(Thresholds)
     history: HistorySettings = attrs.Factory(HistorySettings)
+    inactivity: Inactivity = Inactivity()
+    rules: Annotated[tuple[Rule, ...], Meta(max_length=MAX_RULES)] = ()
     alerts: tuple[AlertRule, ...] = ()
     http: Http = Http()
     limits: Limits = Limits()

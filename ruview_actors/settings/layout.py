@@ -8,6 +8,7 @@ from msgspec import Struct
 from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.model.nodes import NodeFilter, NodeId, natural_order
 from ruview_actors.model.text import first_of, folded, quoted
+from ruview_actors.settings.care import Rule
 from ruview_actors.settings.config import Config, RoomEntry
 from ruview_actors.settings.sensors import SILENT_ON_PRESENCE, SensorKind
 
@@ -49,7 +50,29 @@ class Layout:
             for node_id in rooms[name].nodes:
                 if room_names.setdefault(node_id, name) != name:
                     raise ValueError(f"node {quoted(node_id)} is in two rooms; keep it in one")
+        if len({folded(rule.name) for rule in config.rules}) < len(config.rules):
+            raise ValueError("two rules have the same name; change one")
+        for rule in config.rules:
+            layout.nodes_of_rule(rule)
         return layout
+
+    def nodes_of_rule(self, rule: Rule) -> tuple[str, ...]:
+        """Those that it is judged by, or none for the whole home. Raises ValueError."""
+        if rule.sensor is not None:
+            doors = [name for name, kind in self.kinds.items() if kind is SensorKind.DOOR]
+            if (node_id := self.node_id(rule.sensor)) in doors:
+                return (node_id,)
+            problem = f"there is no door {quoted(rule.sensor)}. Doors: {first_of(doors) or 'none'}"
+        elif rule.room is None:
+            return ()
+        else:
+            rooms = [r for r in self.rooms_of(()) if any(map(self.senses_presence, r.nodes))]
+            for room in rooms:
+                if folded(room.name) == folded(rule.room):
+                    return tuple(filter(self.senses_presence, room.nodes))
+            known = first_of([room.name for room in rooms]) or "none"
+            problem = f"no room {quoted(rule.room)} can sense anyone. Rooms that can: {known}"
+        raise ValueError(f"rule {quoted(rule.name)}: {problem}")
 
     def node_id(self, id_or_name: str) -> str:
         spelled = id_or_name.strip()
