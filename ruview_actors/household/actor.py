@@ -27,7 +27,7 @@ from ruview_actors.household.node import NodeState
 from ruview_actors.household.reports import Output, Report
 from ruview_actors.household.signs import sensor_report
 from ruview_actors.household.snapshot import Snapshot
-from ruview_actors.model.readings import Node, Primitive, Rate, Reading, Upstream
+from ruview_actors.model.readings import Node, Primitive, Rate, Reading, Source, Upstream
 from ruview_actors.sensing.cache import Cache, Changes, Roster
 from ruview_actors.settings.resolved import Settings
 from supervisors import Child, Context, Ref, Reply
@@ -67,6 +67,7 @@ class Household:
         self._snapshot = Snapshot(settings.time_zone)
         self._valid_until = -math.inf
         self.watching_since_at = 0.0  # Unix seconds, with no break
+        self._is_outdated = False
         self._crashes = 0  # in a row, with no checkpoint reached
         self._changed = trio.Event()
 
@@ -89,6 +90,11 @@ class Household:
         self._amendments.append(amendment)
         self._ref.offer(None)
 
+    def reconfigure(self) -> None:
+        """Follow the rooms and rules that the settings now hold."""
+        self._is_outdated = True
+        self._wake()
+
     async def checkpoint(self) -> None:
         """Have all that was sensed so far handed to `record`. Raises CallError."""
         await self._ref.call(lambda reply: reply)
@@ -104,6 +110,8 @@ class Household:
                 context.started()
                 while (batch := await context.receive_batch(run.due_at)) is not None:
                     self._step(run, batch)
+                    if self._is_outdated:
+                        run = self._start_afresh(run)
             self._step(run, [*self._cached(), Reply()])
         except Exception:
             self._crashes += 1
@@ -111,6 +119,17 @@ class Household:
         finally:
             self._valid_until = -math.inf
             self._announce()
+
+    def _start_afresh(self, old: "_Run") -> "_Run":
+        self._is_outdated = False
+        self._step(old, [Reply()])
+        run = _Run(self._settings, self._saved)
+        run.machine.carry_on(old.machine)
+        gone = [i for i in old.machine.snapshot.nodes if i not in run.machine.snapshot.nodes]
+        self._cache.ref.offer(Roster(forgotten=gone))
+        self._step(run, [])
+        self._announce()
+        return run
 
     def _wake(self) -> None:
         self._ref.offer(None)
@@ -127,9 +146,12 @@ class Household:
         amended = bool(self._amendments)
         while self._amendments:
             self._apply(machine, self._amendments.popleft())
+        machine.set_away(self._policy.rules.away, now)
         replies = []
         for message in batch:
             if isinstance(message, Node):
+                if Source.HOME_ASSISTANT in message.sources and message.node_id not in run.kinds:
+                    continue  # it has been taken out of config.toml
                 machine.report(message.node_id, run.report_of(message), now)
             elif isinstance(message, Upstream):
                 machine.report_link(message, now)
@@ -183,7 +205,7 @@ class _Run:
 
     def __init__(self, settings: Settings, saved: Saved) -> None:
         self._event_hold_s = settings.config.primitives.event_hold_s
-        self._kinds = settings.layout.kinds
+        self.kinds = settings.layout.kinds
         self._offset_s = time.time() - trio.current_time()
         self.machine = Machine(settings, trio.current_time() + self._offset_s, saved)
         self.has_sent_roster = False
@@ -212,7 +234,7 @@ class _Run:
         read_at = presence.at + offset_s if presence else 0
         fresh_until_at = read_at + presence.fresh_for_s if presence else 0
         flagged_at, flag_stamp = (fall.at + offset_s, fall.timestamp_ms) if fall else (0, 0)
-        if kind := self._kinds.get(node.node_id):
+        if kind := self.kinds.get(node.node_id):
             fresh = presence and presence.fresh_for_s > 0 and presence.is_fresh(trio.current_time())
             on = presence.present if presence and fresh else None
             report = sensor_report(kind, on, read_at, fresh_until_at)
@@ -237,6 +259,7 @@ class _Run:
             fresh_until_at=fresh_until_at,
             present=bool(presence and presence.present),
             motion=presence.motion if presence else None,
+            sources=presence.sources if presence else (),
             n_persons=presence.n_persons if presence else None,
             breathing_bpm=_bpm(node.breathing, heard),
             heart_bpm=_bpm(node.heart_rate, heard),

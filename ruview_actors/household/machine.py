@@ -13,10 +13,14 @@ from collections import deque
 
 from msgspec import structs
 
-from ruview_actors.household.falls import fall_risk, flag_fall, follow_falls
+from ruview_actors.access.switches import Switch
+from ruview_actors.household.care import Care, CareState
+from ruview_actors.household.falls import fall_risk, flag_fall, follow_falls, redate_falls
 from ruview_actors.household.links import Links
 from ruview_actors.household.memory import (
+    CARE_KEY,
     LINKS_KEY,
+    ROUTINE_KEY,
     Erasure,
     Recollection,
     Saved,
@@ -31,6 +35,7 @@ from ruview_actors.household.memory import (
 from ruview_actors.household.node import NodeState
 from ruview_actors.household.reports import Checkpoint, Output, Report, Stretch
 from ruview_actors.household.rooms import Place, RoomState, seen_by_one
+from ruview_actors.household.routine import Routine
 from ruview_actors.household.snapshot import (
     NO_DATA,
     ROOM_PRIMITIVES,
@@ -41,14 +46,12 @@ from ruview_actors.household.snapshot import (
 )
 from ruview_actors.household.telling import Teller
 from ruview_actors.household.timers import SLACK_S
-from ruview_actors.household.whereabouts import Whereabouts
-from ruview_actors.model.events import STAY, Fault
+from ruview_actors.model.events import STAY, Event, Fault
 from ruview_actors.model.nodes import NodeId, natural_order
 from ruview_actors.model.readings import MAX_FRESH_S, Primitive, Upstream
 from ruview_actors.model.times import to_ms
 from ruview_actors.settings.layout import Room
 from ruview_actors.settings.resolved import Settings
-from ruview_actors.settings.sensors import SensorKind
 
 CHECKPOINT_S = 15.0
 _REJUDGE_S = 1.0  # while nothing else changes, rates are looked at this often
@@ -56,12 +59,17 @@ _RECENT_MOVES = 64
 
 
 class Machine:
-    def __init__(self, settings: Settings, now: float, saved: Saved | None = None) -> None:
-        self._settings, self._config = settings, settings.config
+    def __init__(
+        self, settings: Settings, now: float, saved: Saved | None = None, *, views: bool = True
+    ) -> None:
+        """Without `views` it judges only incidents, which is all that a backtest asks."""
+        self._settings, self._config, self._layout = settings, settings.config, settings.layout
+        self._has_views = views
         self._limits = settings.config.primitives
         self.snapshot = Snapshot(settings.time_zone)
         self.paused = False
         self.now = self._clock_set_at = self.since_at = self._checkpoint_at = now
+        self._expected_at = now  # no node has been silent for longer than since then
         self._output = Output()
         self._nodes: dict[str, tuple[NodeState, Place]] = {}
         self._places: dict[Room, Place] = {}
@@ -71,29 +79,41 @@ class Machine:
         self._links, self._links_due_at = Links(), math.inf
         self._reporting: set[Place] = set()  # the configured rooms whose state is known
         self._moves: deque[Place] = deque(maxlen=_RECENT_MOVES)  # seen to fill or empty
-        self._whereabouts = Whereabouts()
-        self.recall(Recollection(saved or {}, []))
+        self._care = Care(settings, self._nodes, self._tell, now)
+        self._is_care_unsaved = False
         for node_id in settings.layout.node_ids:
             self._find(node_id)
+        self.recall(Recollection(saved or {}, []))
+        self._care.due_at = math.inf  # it must first hear of `away`, and of what is stored
         self.checkpoint(now)
+        self._care.due_at = now
 
     @property
     def due_at(self) -> float:
         """When `advance` next has something to do."""
-        return min(self._deadlines[0][0] if self._deadlines else math.inf, self._links_due_at)
+        rooms_at = self._deadlines[0][0] if self._deadlines else math.inf
+        return min(rooms_at, self._links_due_at, math.inf if self.paused else self._care.due_at)
 
     @property
     def checkpoint_due_at(self) -> float:
         return self._checkpoint_at + CHECKPOINT_S
 
     def advance(self, now: float) -> None:
-        deadlines = self._deadlines
-        while deadlines and deadlines[0][0] <= now:
-            at, _, place = heapq.heappop(deadlines)
-            if at == place.due_at:
-                self.now, place.due_at = max(self.now, at), math.inf
-                self._judge(place)
-        self.now = max(self.now, now)
+        deadlines, care = self._deadlines, self._care
+        while True:
+            care_at = math.inf if self.paused else care.due_at
+            if deadlines and deadlines[0][0] <= min(now, care_at):
+                at, _, place = heapq.heappop(deadlines)
+                if at == place.due_at:
+                    self.now, place.due_at = max(self.now, at), math.inf
+                    self._judge(place)
+            elif care_at <= now:
+                self.now = max(self.now, care_at)
+                self._judge_care()
+            else:
+                break
+        if now > self.now:
+            self.now = now
         if now >= self._links_due_at:
             self._judge_links()
 
@@ -103,6 +123,12 @@ class Machine:
         node, place = self._find(node_id)
         latest = node.latest
         flagged = report.flag_stamp not in (0, node.flag and node.flag.stamp)
+        if self.paused:  # only a fall can come through a pause
+            report = Report(flagged_at=report.flagged_at, flag_stamp=report.flag_stamp)
+        elif not (self._has_views or flagged):
+            node.latest, node.watch.running = report, now < report.fresh_until_at
+            self._care.observe(node, self.now)
+            return
         if (
             not (flagged or node.kind)
             and node.watch.running
@@ -128,12 +154,17 @@ class Machine:
         self._links.note(link, now)
         self._judge_links()
 
+    def set_away(self, switch: Switch | None, now: float) -> None:
+        self._care.set_away(switch, max(self.now, now))
+
     def checkpoint(self, now: float) -> None:
         """Give out the history gathered so far."""
         self.advance(now)
         previous_at, self._checkpoint_at = self._checkpoint_at, self.now
         if self.paused:
             return
+        self._care.checkpoint(self.now)
+        self.snapshot.care, self._is_care_unsaved = self._care.status(), True
         for place in self._places.values():
             self._pass_time(place)
             if any(node.kind and node.latest.present for node in place.nodes):
@@ -156,8 +187,9 @@ class Machine:
     def resume(self, now: float) -> None:
         self.advance(now)
         self.paused = False
-        self.since_at = self._checkpoint_at = self.now
+        self.since_at = self._expected_at = self._checkpoint_at = self.now
         self._links.restart(now)
+        self._care.restart(self.now)
         self._judge_all()
         self.checkpoint(now)
 
@@ -169,35 +201,68 @@ class Machine:
                 shift_times(record, seconds, self._clock_set_at, self.now + MAX_FRESH_S)
             for node in place.nodes:
                 node.latest = _shifted(node.latest, seconds)
+                self._output.events += redate_falls(node, seconds)
             place.due_at = math.inf
+        shift_times([self._care.state, self._care.routine], seconds, self._clock_set_at, self.now)
         self._deadlines.clear()
         self._clock_set_at += seconds
-        self.now = self.since_at = self._checkpoint_at = self.now + seconds
+        self.now = self.since_at = self._expected_at = self._checkpoint_at = self.now + seconds
         self._links.restart(self.now)
+        self._care.restart(self.now)
         self._judge_all()
         self.checkpoint(self.now)
+
+    def carry_on(self, old: "Machine") -> None:
+        """Take over with no gap from one that had other rooms or rules. Both are at one time."""
+        self.since_at, self._links, self._clock_set_at = old.since_at, old._links, old._clock_set_at
+        self._output.spans.clear()
+        for node_id, (node, _) in old._nodes.items():
+            if not (node_id in self._nodes or node.heard_at) or self._is_removed(node):
+                continue
+            known, place = self._find(node_id)
+            if node.kind is known.kind:
+                place.nodes[place.nodes.index(known)] = node
+                self._nodes[node_id] = node, place
+            if place.room in old._places:
+                place.state = old._places[place.room].state
+        self.paused = old.paused
+        self._output.views.clear()
+        self.snapshot.nodes |= {
+            i: view for i, view in old.snapshot.nodes.items() if i in self._nodes
+        }
+        self._judge_all()
 
     def recall(self, recollection: Recollection) -> None:
         """Restore the rooms that have said nothing since the start, and adopt what was told."""
         saved = recollection.saved
-        for place in dict.fromkeys(self._find(each)[1] for each in saved_node_ids(saved)):
+        known = [
+            each
+            for each in (load_node(saved, i) for i in saved_node_ids(saved))
+            if not self._is_removed(each)
+        ]
+        for place in dict.fromkeys(self._find(each.node_id)[1] for each in known):
             nodes = [load_node(saved, node.node_id).become(node.kind) for node in place.nodes]
             if any(node.latest.heard_at for node in place.nodes):
                 for node, earlier in zip(place.nodes, nodes, strict=True):
                     node.presence.tells_stillness |= earlier.presence.tells_stillness
+                    node.presence.still_by = node.presence.still_by or earlier.presence.still_by
                     node.gives_rates |= earlier.gives_rates
+                    node.signs.ended_at = max(node.signs.ended_at, earlier.signs.ended_at)
+                    node.signs.off_at = max(node.signs.off_at, earlier.signs.off_at)
                     if not (node.flag and node.flag.stamp):
                         node.flag = earlier.flag or node.flag
                 continue
             place.state = load(saved, room_key(place.room), RoomState) or RoomState()
             place.nodes = nodes
             self._nodes |= {node.node_id: (node, place) for node in nodes}
+        care, routine = load(saved, CARE_KEY, CareState), load(saved, ROUTINE_KEY, Routine)
+        self._care.recall(care, routine, self.now)
         self._links.told_lost |= (load(saved, LINKS_KEY, Links) or Links()).told_lost
         for subject, topic in recollection.topics_on:
             if not subject.nodes:
                 self._links.told_lost.add(topic)
-            elif known := self._nodes.get(subject.nodes[0]):
-                place = known[1]
+            elif subject.nodes[0] in self._nodes:
+                place = self._nodes[subject.nodes[0]][1]
                 of_room = topic == STAY or topic in ROOM_PRIMITIVES
                 if subject.nodes == (place.room.nodes if of_room else subject.nodes[:1]):
                     place.state.told.add((topic, "" if of_room else subject.nodes[0]))
@@ -206,10 +271,12 @@ class Machine:
     def erase(self, erasure: Erasure) -> None:
         for place in tuple(self._places.values()):
             if erasure.forget and place.room.nodes == (erasure.node_id,):
-                if erasure.node_id not in self._settings.layout.node_ids:
+                if erasure.node_id not in self._layout.node_ids:
                     self._drop(place)
             else:
                 erasure.apply(place.state, place.nodes, self.now)
+        self._care.erase(erasure, self.now)
+        self._is_care_unsaved = True
         self._judge_all()
 
     def take_output(self) -> Output:
@@ -224,11 +291,16 @@ class Machine:
             for node in place.nodes:
                 saved[node_key(node.node_id)] = encode(node.saved(with_rates=with_rates))
         self._unsaved.clear()
+        if self._is_care_unsaved:
+            self._care.state.saved_at = self._care.state.saved_at if self.paused else self.now
+            saved[CARE_KEY], self._is_care_unsaved = encode(self._care.state), False
+        if self._care.routine_changed:
+            saved[ROUTINE_KEY], self._care.routine_changed = encode(self._care.routine), False
         return saved | {LINKS_KEY: encode(Links(self._links.told_lost))}
 
     def _find(self, node_id: str) -> tuple[NodeState, Place]:
         if node_id not in self._nodes:
-            layout = self._settings.layout
+            layout = self._layout
             room, simulator = layout.room_of(node_id), NodeId.parse(node_id).is_simulator
             nodes = [NodeState(each).become(layout.kinds.get(each)) for each in room.nodes]
             entry = layout.rooms[room.name] if node_id in layout.room_names else None
@@ -239,8 +311,12 @@ class Machine:
             self._judge(place)
         return self._nodes[node_id]
 
+    def _is_removed(self, node: NodeState) -> bool:
+        """A sensor exists only while config.toml has it."""
+        return node.kind is not None and node.node_id not in self._layout.kinds
+
     def _room_order(self, room: Room) -> tuple[int, tuple[str, int, str]]:
-        names = list(self._settings.layout.rooms)
+        names = list(self._layout.rooms)
         rank = names.index(room.name) if self._places[room].entry else len(names)
         return rank, natural_order(room.nodes[0])
 
@@ -248,6 +324,7 @@ class Machine:
         (node_id,) = place.room.nodes
         place.due_at = math.inf
         self._unsaved.discard(place)
+        self._care.forget(node_id, self.now)
         del self._places[place.room], self._nodes[node_id], self.snapshot.nodes[node_id]
         if not place.simulator:
             self.snapshot.rooms.remove(place.room)
@@ -282,7 +359,7 @@ class Machine:
         own = [node.judge(now, self._config, spans) for node in nodes]
         if not place.simulator:
             for node in nodes:
-                self._read_signs(place, node)
+                self._observe(node)
         was, arrived_at = state.settled, state.since_at
         cause = state.judge(nodes, now)
         others = self._note_move(place, was, arrived_at) if place.entry else ()
@@ -299,26 +376,26 @@ class Machine:
                 teller = self._teller()
                 teller.tell_stay(place, cause)
                 teller.tell_primitives(place, views, shared)
-                due_at = min(due_at, teller.tell_health(place, views, self.since_at))
-        if due_at < place.due_at:
+                due_at = min(due_at, teller.tell_health(place, views, self._expected_at))
+        if due_at < place.due_at and self._has_views:
             place.due_at = due_at
             heapq.heappush(self._deadlines, (due_at, next(self._serial), place))
         for other in others:
             self._judge(other)
 
-    def _read_signs(self, place: Place, node: NodeState) -> None:
-        now, signs = self.now, node.signs
-        if not signs.read(node.kind, node.latest if node.watch.running else None, now):
-            return
-        if not signs.lasting:
+    def _observe(self, node: NodeState) -> None:
+        now = self.now
+        if self._care.observe(node, now) and not node.signs.lasting:
             self._output.spans.append(Stretch(node.node_id, now, now + SLACK_S, True, True))
-        if node.kind is SensorKind.DOOR:
-            inside = (each for each, _ in self._nodes.values() if each.senses_presence)
-            last_at = max((each.signs.last_at(now) for each in inside), default=0)
-            self._whereabouts.note_door(now - last_at, now)
-        elif not signs.restless:
-            self._whereabouts.note_movement(place.room.name, node.node_id, now)
-        self.snapshot.door_was_last = bool(self._whereabouts.door_at)
+        self.snapshot.door_was_last = self._care.state.whereabouts.out
+
+    def _judge_care(self) -> None:
+        self._care.judge(self.now)
+        self.snapshot.care = self._care.status()
+
+    def _tell(self, before: Event | None, event: Event) -> None:
+        self._output.events.append((before, event))
+        self.snapshot.care, self._is_care_unsaved = self._care.status(), True
 
     def _note_move(self, place: Place, was: bool | None, arrived_at: float) -> list[Place]:
         """Follow a configured room. Return the other rooms whose primitives that changes."""

@@ -11,8 +11,10 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
+from ruview_actors.household.care import CareState
 from ruview_actors.household.node import NodeState
 from ruview_actors.household.rooms import RoomState
+from ruview_actors.household.routine import Routine
 from ruview_actors.model.events import Subject
 from ruview_actors.settings.layout import Layout, Room
 
@@ -20,7 +22,7 @@ logger = logging.getLogger(__name__)
 S = TypeVar("S", bound=Struct)
 
 Saved = dict[str, bytes]
-LINKS_KEY = "links"
+LINKS_KEY, CARE_KEY, ROUTINE_KEY = "links", "care", "routine"
 _NODE, _ROOM = "node ", "room "
 
 encode = msgspec.json.Encoder().encode
@@ -45,6 +47,12 @@ class Erasure(Struct, frozen=True):
                 for fall in node.falls
                 if fall.began_at >= before_at or self.node_id not in (None, *fall.event.node_ids)
             ]
+
+    def apply_to_home(self, care: CareState, routine: Routine) -> None:
+        """Any node may have ended a silence, so all of that time's go. `forget` keeps history."""
+        if not self.forget:
+            care.erase(self.node_id, self.before_ms / 1000)
+            routine.forget(lambda silence: silence.began_at < self.before_ms / 1000)
 
 
 class Recollection(Struct, frozen=True):
@@ -84,6 +92,9 @@ def load_node(saved: Saved, node_id: str) -> NodeState:
 def erased(saved: Saved, layout: Layout, erasure: Erasure, now: float) -> Saved:
     """`saved` as a running household would leave it after `erasure`."""
     kept = {key: record for key, record in saved.items() if key == LINKS_KEY}
+    care, routine = load(saved, CARE_KEY, CareState), load(saved, ROUTINE_KEY, Routine)
+    erasure.apply_to_home(care or CareState(), routine or Routine())
+    kept |= {key: encode(each) for key, each in ((CARE_KEY, care), (ROUTINE_KEY, routine)) if each}
     for room in layout.rooms_of(saved_node_ids(saved)):
         if erasure.forget and room.nodes == (erasure.node_id,):
             continue
@@ -97,8 +108,8 @@ def erased(saved: Saved, layout: Layout, erasure: Erasure, now: float) -> Saved:
 
 def shift_times(record: object, seconds: float, first_at: float, last_at: float) -> None:
     """Move every `…_at` in a range: the clock that gave those times has been corrected."""
-    if isinstance(record, list):
-        for item in record:
+    if isinstance(record, list | dict):
+        for item in record.values() if isinstance(record, dict) else record:
             shift_times(item, seconds, first_at, last_at)
     elif isinstance(record, Struct) and not record.__struct_config__.frozen:
         for name in record.__struct_fields__:

@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from ruview_actors.household.reports import Report
 from ruview_actors.household.timers import Timer, Watch
+from ruview_actors.model.readings import Source
 
 HOLD_S = 30.0
 WEAK_HOLD_S = 300.0
@@ -29,7 +30,8 @@ class HeldPresence(Struct, omit_defaults=True, gc=False):
     since_exact: bool = False  # False: it was already so then
     sensed_at: float = 0
     n_persons: int | None = None  # when someone was last sensed
-    tells_stillness: bool = False  # it has reported someone present and still
+    tells_stillness: bool = False  # a source that it still has reported someone present and still
+    still_by: tuple[Source, ...] = ()  # those that ever have
     quiet: Timer | None = None  # it has said nobody
     clear: Timer | None = None  # it has said nobody, on strong evidence
     quiet_at: float = 0
@@ -43,7 +45,11 @@ class HeldPresence(Struct, omit_defaults=True, gc=False):
                 self.since_at, self.since_exact = report.read_at, self.present is False
             self.settled, self.sensed_at, self.n_persons = True, report.read_at, report.n_persons
             self.quiet = self.clear = None
-            self.tells_stillness |= report.motion is False
+            if report.motion is False:
+                self.tells_stillness = True
+                self.still_by = tuple(dict.fromkeys(self.still_by + report.sources[:1]))
+        if self.still_by and report.sources:
+            self.tells_stillness = any(source in report.sources for source in self.still_by)
 
     def interrupt(self, report: Report) -> None:
         """`report` is the first after a gap so long that anything may have happened in it."""

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from ruview_actors.household.snapshot import NodeView
 from ruview_actors.model.events import Event
-from ruview_actors.model.readings import Primitive, PrimitiveState
+from ruview_actors.model.readings import Primitive, PrimitiveState, Source
 
 
 class Report(Struct, frozen=True, kw_only=True, gc=False):
@@ -16,6 +16,7 @@ class Report(Struct, frozen=True, kw_only=True, gc=False):
     fresh_until_at: float = 0
     present: bool = False
     motion: bool | None = None
+    sources: tuple[Source, ...] = ()  # the fresh ones; this is the word of the first
     n_persons: int | None = None
     breathing_bpm: float | None = None
     heart_bpm: float | None = None

@@ -3,6 +3,7 @@
 | Node | A sign is |
 |---|---|
 | One that reports motion | someone sensed and moving, for as long as that lasts |
+| A motion sensor | the same, but for no more than 15 minutes: its "off" may have been lost |
 | One that reports only presence | someone arriving, as it would hold on to a body too |
 | A door | its opening and its closing |
 | A fall sensor | nothing |
@@ -15,10 +16,12 @@ import math
 from msgspec import Struct
 
 from ruview_actors.household.reports import Report
-from ruview_actors.settings.sensors import SensorKind
+from ruview_actors.settings.sensors import SILENT_ON_PRESENCE, SensorKind
 
 QUIET_S = 300
 RESTLESS_AFTER_S = 86_400
+_LONGEST_ON_S = 900
+_MOTION, _DOOR, _FALL = SensorKind.MOTION, SensorKind.DOOR, SensorKind.FALL
 
 
 def sensor_report(kind: SensorKind, on: bool | None, at: float, until_at: float) -> Report:
@@ -30,31 +33,36 @@ def sensor_report(kind: SensorKind, on: bool | None, at: float, until_at: float)
         read_at=at,
         fresh_until_at=until_at,
         present=on is True,
-        motion=True if kind is SensorKind.MOTION else None,  # which makes its "off" weak evidence
+        motion=True if kind is _MOTION else None,  # which makes its "off" weak evidence
     )
 
 
 class Signs(Struct, omit_defaults=True, gc=False):
     on: bool | None = None  # None while it is not watched
+    settled: bool | None = None  # the last value that was known
+    on_at: float = 0  # when it was seen to come on
+    off_at: float = 0  # when it was last on, if it is not now
+    lost_at: float = 0  # when it was last watched, if it is not now
     lasting: bool = False  # a sign is going on
+    capped: bool = False
     began_at: float = 0  # the latest sign
     ended_at: float = 0
-    lost_at: float = 0  # when it was last watched, if it is not now
-    busy_at: float = 0  # it has not been quiet since, with unwatched time taken out
-    quiet_at: float = 0  # it has given no sign since, likewise
+    busy: bool = False  # it is not quiet
+    busy_at: float = 0  # it has not been quiet for long since, with unwatched time taken out
+    quiet_at: float = 0  # it has been quiet since, likewise
     restless: bool = False
 
     def read(self, kind: SensorKind | None, report: Report | None, now: float) -> bool:
         """`report` is fresh, if there is one. Return whether a sign has begun."""
         was, lasted = self.on, self.lasting
-        if report is None:
-            self.on, self.lasting = None, False
-        else:
-            self.on = report.present
-            self.lasting = report.present and report.motion is True
         if lasted:
-            self.ended_at = self.quiet_at = now
-        if self.on is None:
+            self.ended_at = min(now, self.began_at + _LONGEST_ON_S) if self.capped else now
+        if was:
+            self.off_at = now
+        if self.busy:
+            self.quiet_at = now
+        if report is None:
+            self.on, self.lasting, self.busy = None, False, False
             self.lost_at = self.lost_at if was is None else now
             return False
         if was is None and self.busy_at:
@@ -63,25 +71,45 @@ class Signs(Struct, omit_defaults=True, gc=False):
             self.quiet_at += unwatched_s
         if now - self.quiet_at >= QUIET_S:
             self.busy_at, self.restless = 0, False
-        if self.lasting:
-            began = not lasted
-        elif kind is SensorKind.DOOR:
-            began = was is (not self.on)
+        before = self.settled
+        on = self.on = self.settled = report.present
+        if not on:
+            self.lasting = self.busy = False
+            began = kind is _DOOR and before is True
         else:
-            began = was is False and self.on and kind is not SensorKind.FALL
+            self.lasting = report.motion is True
+            self.busy = report.motion is not False and kind not in SILENT_ON_PRESENCE
+            self.capped = kind is _MOTION
+            if before is False:
+                self.on_at = now
+            if self.lasting:
+                began = not (before if self.capped else lasted)
+            else:
+                began = before is False and kind is not _FALL
         if began:
-            self.began_at = self.ended_at = self.quiet_at = now
+            self.began_at = self.ended_at = now
+        if self.busy:
             self.busy_at = self.busy_at or now
-        if self.busy_at and now - self.busy_at >= RESTLESS_AFTER_S:
-            self.restless = True
+            self.restless = now - self.busy_at >= RESTLESS_AFTER_S
         return began
 
     @property
     def due_at(self) -> float:
         """When `restless` may change with no report."""
         if self.restless:
-            return self.quiet_at + QUIET_S if self.on is not None and not self.lasting else math.inf
-        return self.busy_at + RESTLESS_AFTER_S if self.lasting else math.inf
+            return math.inf if self.busy or self.on is None else self.quiet_at + QUIET_S
+        return self.busy_at + RESTLESS_AFTER_S if self.busy else math.inf
 
-    def last_at(self, now: float) -> float:
-        return 0 if self.restless else now if self.lasting else self.ended_at
+    def moved_at(self, now: float) -> float:
+        """Its last sign."""
+        if self.restless:
+            return 0
+        if self.lasting:
+            return min(now, self.began_at + _LONGEST_ON_S) if self.capped else now
+        return self.ended_at
+
+    def sensed_at(self, now: float) -> float:
+        """When it last sensed someone, moving or not."""
+        if self.capped or self.restless:
+            return self.moved_at(now)
+        return now if self.on else self.off_at

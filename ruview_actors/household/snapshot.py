@@ -6,6 +6,7 @@ A partial view says so, and is occupied or unknown: never empty.
 from collections.abc import Sequence
 from datetime import tzinfo
 from enum import StrEnum
+from typing import Literal
 
 from msgspec import Struct, structs
 
@@ -111,6 +112,14 @@ class HomeView(Struct, frozen=True, gc=False):
         return HomeState.OUT if self.out else HomeState(self.state.value)
 
 
+class CareStatus(Struct, frozen=True, kw_only=True, gc=False):
+    routine: Literal["off", "learning", "learnt"] = "learning"
+    days_learnt: int = 0
+    away: bool = False
+    away_until_ms: int | None = None
+    unjudged_rules: Sequence[str] = ()  # their sensors are silent
+
+
 class Snapshot(Struct):
     """Only the household changes it, and never across a checkpoint."""
 
@@ -120,6 +129,7 @@ class Snapshot(Struct):
     room_views: dict[Room, RoomView] = {}
     unreached: list[str] = []  # links that may yet bring nodes of which nothing is known
     door_was_last: bool = False
+    care: CareStatus = CareStatus()
 
     def room(self, room: Room, granted: NodeFilter) -> RoomStatus:
         node_ids = granted.among(room.nodes)

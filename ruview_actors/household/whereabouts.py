@@ -3,26 +3,28 @@
 from msgspec import Struct
 
 # Whoever goes out is still sensed by the door for a moment.
-_LEAVING_S = 30
+_PASSAGE_S = 60
 # A door after this much quiet lets someone in, if anything then moves.
 _COMING_IN_AFTER_S = 300
 
 
 class Whereabouts(Struct, omit_defaults=True, gc=False):
-    room: str = ""
     node_id: str = ""
-    entered_at: float = 0  # the first sign there since any elsewhere, or a door
-    door_at: float = 0  # 0 once someone has been sensed inside since
+    entered_at: float = 0  # the first sign in its room since any elsewhere, or a door
+    door_at: float = 0
+    out: bool = False  # nobody has been sensed inside since
     coming_in: bool = False
 
     def note_door(self, quiet_s: float, now: float) -> None:
-        same_passage = now - self.door_at < _LEAVING_S
-        self.coming_in = quiet_s >= _COMING_IN_AFTER_S or (self.coming_in and same_passage)
+        if now - self.door_at > _PASSAGE_S:
+            self.coming_in = quiet_s >= _COMING_IN_AFTER_S
+        if not (self.coming_in and not self.out and now - self.door_at <= _PASSAGE_S):
+            self.out = True  # or it only closes behind someone who has come in
         self.door_at = now
 
-    def note_movement(self, room: str, node_id: str, now: float) -> None:
-        if room != self.room or self.door_at:
-            self.room, self.entered_at = room, now
+    def note_inside(self, node_id: str, same_room: bool, now: float) -> None:
+        if self.out or not same_room:
+            self.entered_at = now
         self.node_id = node_id
-        if self.coming_in or now - self.door_at > _LEAVING_S:
-            self.door_at, self.coming_in = 0, False
+        if self.out and (self.coming_in or now - self.door_at > _PASSAGE_S):
+            self.out = False

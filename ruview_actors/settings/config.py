@@ -135,7 +135,7 @@ class Config:
     rooms: dict[Name, RoomEntry] = attrs.Factory(dict)
     primitives: Thresholds = attrs.Factory(Thresholds)
     history: HistorySettings = attrs.Factory(HistorySettings)
-    inactivity: Inactivity = Inactivity()
+    inactivity: Inactivity = attrs.Factory(Inactivity)
     rules: Annotated[tuple[Rule, ...], Meta(max_length=MAX_RULES)] = ()
     alerts: tuple[AlertRule, ...] = ()
     http: Http = Http()
