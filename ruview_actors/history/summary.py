@@ -20,7 +20,8 @@ from ruview_actors.history.store import Store
 from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.model.events import Event, EventKind
 from ruview_actors.model.nodes import ALL_NODES, NodeFilter
-from ruview_actors.model.times import MINUTE_MS, now_ms, parse_time
+from ruview_actors.model.ranges import parse_range
+from ruview_actors.model.times import MINUTE_MS, now_ms
 from ruview_actors.settings.layout import Room, check_node, visible_rooms
 from ruview_actors.settings.resolved import Settings
 
@@ -147,11 +148,9 @@ def _frame(
 ) -> tuple[Period, int, list[str]]:
     """Also the end of the range for events, which are stored sooner than history is."""
     now = now_ms()
-    since_ms, until_ms = (
-        _parsed(name, text, now, store)
-        for name, text in (("since", request.since), ("until", request.until or "now"))
-    )
-    if since_ms > now or since_ms >= until_ms:
+    since_ms, until_ms = parse_range(request.since, request.until, now_ms=now, zone=store.zone)
+    until_ms = now if until_ms is None else until_ms
+    if since_ms >= now:
         raise Refusal(Code.INVALID_PARAMS, "since must be in the past, and before until.")
     first = since_ms // MINUTE_MS
     # What the recording process has yet to write is no gap, so the answer ends before it.
@@ -162,13 +161,6 @@ def _frame(
     kept = store.first_minute()
     kept = end if kept is None else min(max(first, kept), end)
     return Period(first, kept, end_s, store.zone), until_ms, store.node_ids()
-
-
-def _parsed(name: str, text: str, now: int, store: Store) -> int:
-    try:
-        return max(0, parse_time(text, now_ms=now, zone=store.zone))
-    except (ValueError, OverflowError, OSError) as error:
-        raise Refusal(Code.INVALID_PARAMS, f"{name}: {error}") from None
 
 
 def _chosen_rooms(

@@ -5,6 +5,7 @@ import time
 from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 
+from ruview_actors.model.day_words import said_moment
 from ruview_actors.model.text import quoted
 
 MINUTE_MS = 60_000
@@ -73,8 +74,13 @@ def parse_duration(text: str) -> float:
     return sum(float(amount) * _UNIT_SECONDS[unit[0]] for amount, unit in parts)
 
 
-def parse_time(text: str, *, now_ms: int, zone: tzinfo) -> int:
-    """Unix ms for an ISO time (in `zone` if it has no offset), Unix ms, `now`, or `8h` ago."""
+def parse_time(text: str, *, now_ms: int, zone: tzinfo, after_ms: int | None = None) -> int:
+    """Unix ms for an ISO time (in `zone` if it has no offset), Unix ms, `now`, `8h` ago, or day
+    words such as `yesterday 22:00`. For the end of a range, `after_ms` is its start.
+    """
+    said = said_moment(text, now_ms / 1000, zone, None if after_ms is None else after_ms / 1000)
+    if said is not None:
+        return to_ms(said)
     spelled = text.strip().lower()
     if spelled == "now":
         return now_ms
@@ -93,7 +99,7 @@ def _parse_iso(text: str, zone: tzinfo) -> int:
         moment = datetime.fromisoformat(text.strip().upper())
     except ValueError:
         raise ValueError(
-            f"{quoted(text)} is not a time; write it like 2027-01-31T22:00, 8h or Unix ms"
+            f"{quoted(text)} is not a time; write it like 22:00, yesterday, 8h or 2027-01-31T22:00"
         ) from None
     if moment.tzinfo is None:
         moment = moment.replace(tzinfo=zone)

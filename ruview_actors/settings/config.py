@@ -41,6 +41,16 @@ def _stripped(texts: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(text.strip() for text in texts)
 
 
+def _public_url(spelled: str | None) -> str | None:
+    if spelled is None:
+        return None
+    url = spelled.strip().rstrip("/").removesuffix("/mcp")
+    web_address(url)
+    if "?" in url or "#" in url:
+        raise ValueError("write it like https://home.example.net, with no ? or #")
+    return url
+
+
 @attrs.frozen
 class ServerEntry:
     url: str
@@ -76,6 +86,8 @@ class Http:
     tls_cert: str | None = None
     tls_key: str | None = None
     legacy_sse: bool = False
+    oauth: bool = False
+    public_url: str | None = attrs.field(default=None, converter=_public_url)
 
 
 @attrs.frozen

@@ -14,12 +14,15 @@ from ruview_actors.history.store import Store
 from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.model.events import MAX_NOTE_LENGTH, Event, EventKind
 from ruview_actors.model.nodes import ALL_NODES, NodeFilter
+from ruview_actors.model.ranges import parse_range
 from ruview_actors.model.text import quoted
 from ruview_actors.model.times import now_ms
-from ruview_actors.settings.layout import check_node
+from ruview_actors.settings.layout import check_node, visible_rooms
 from ruview_actors.tools.gate.call import Call
 from ruview_actors.tools.gate.declarations import Reach, Waiting, tool
 from ruview_actors.tools.gate.results import fitting
+from ruview_actors.tools.home import OptionalRoom
+from ruview_actors.tools.reading import SAFE_WAIT, SINCE, OptionalNodeName, Until
 
 # A cursor is never far ahead of the clock, so a larger one was not ours.
 _CURSOR_LEAD_MS = 60_000
@@ -27,9 +30,10 @@ _CURSOR_LEAD_MS = 60_000
 
 @attrs.define(kw_only=True)
 class ListArguments:
-    node_id: Annotated[
-        str | None, Meta(max_length=120, description="A node's id or name. Omit for all.")
-    ] = None
+    since: Annotated[str | None, SINCE] = None
+    until: Until = None
+    room: OptionalRoom = None
+    node_id: OptionalNodeName = None
     kind: EventKind | None = None
     cursor: Annotated[
         str | None,
@@ -38,7 +42,7 @@ class ListArguments:
             description='A `next_cursor`, or "0" for the oldest. Omit for the newest.',
         ),
     ] = None
-    wait_s: Annotated[float, Meta(ge=0, le=3600, description="How long to wait for an event.")] = 0
+    wait_s: Annotated[float, Meta(ge=0, le=3600, description=SAFE_WAIT)] = 0
     limit: Annotated[int, Meta(ge=1, le=200)] = 50
     open_only: Annotated[bool, Meta(description="Only unacknowledged incidents.")] = False
 
@@ -63,15 +67,16 @@ async def events_list(
     await history.catch_up()
     granted = call.granted()
     cursor = _cursor(arguments.cursor)
+    zone = call.settings.time_zone
+    since_ms, until_ms = parse_range(arguments.since, arguments.until, now_ms=now_ms(), zone=zone)
     selection = Selection(
         granted=granted,
-        nodes=ALL_NODES if call.node_id is None else NodeFilter(frozenset([call.node_id])),
+        nodes=await _chosen_nodes(call, arguments.room, history),
+        since_ms=since_ms,
+        until_ms=Selection().until_ms if until_ms is None else until_ms,
         kind=arguments.kind,
         open_only=arguments.open_only,
     )
-    if call.node_id is not None and call.node_id not in call.cache.nodes:
-        known = call.cache.ordered_ids + await history.use(Store.node_ids)
-        check_node(call.settings.layout.rooms_of(known), granted, call.node_id)
 
     def read(store: Store) -> tuple[int, list[Event]]:
         return store.journal.last_cursor(), store.journal.page(
@@ -97,8 +102,23 @@ async def events_list(
     )
     if events or not arguments.wait_s:
         return page
-    later = attrs.evolve(arguments, cursor=page.next_cursor)
+    # By then, `22:00` or `8h` could mean another moment.
+    since, until = str(since_ms), str(until_ms or 0)
+    later = attrs.evolve(arguments, cursor=page.next_cursor, since=since, until=until)
     return Waiting(page, partial(history.wait_for_news, newest), arguments.wait_s, later)
+
+
+async def _chosen_nodes(call: Call, room: str | None, history: History) -> NodeFilter:
+    node_id = call.node_id
+    if room is None and node_id is None:
+        return ALL_NODES
+    if room is not None or node_id not in call.cache.nodes:
+        known = call.cache.ordered_ids + await history.use(Store.node_ids)
+        rooms = visible_rooms(call.settings.layout.rooms_of(known), call.granted(), room)
+        if node_id is None:
+            return NodeFilter(frozenset(rooms[0].nodes))
+        check_node(rooms, call.granted(), node_id)
+    return NodeFilter(frozenset([str(node_id)]))
 
 
 def _cursor(text: str | None) -> int | None:

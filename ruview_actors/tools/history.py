@@ -3,7 +3,6 @@
 from typing import Annotated
 
 import attrs
-from msgspec import Meta
 
 from ruview_actors.access.scopes import Scope
 from ruview_actors.history.minutes import Figure
@@ -12,16 +11,15 @@ from ruview_actors.history.summary import Summary, SummaryRequest, summarise
 from ruview_actors.tools.gate.call import Call
 from ruview_actors.tools.gate.declarations import Reach, tool
 from ruview_actors.tools.home import OptionalRoom
-from ruview_actors.tools.reading import OptionalNodeName
+from ruview_actors.tools.reading import SINCE, OptionalNodeName, Until
 
 _RATE_SCOPES = {Figure.BREATHING: Scope.BREATHING, Figure.HEART_RATE: Scope.HEART_RATE}
-_TIME = "An ISO time (the home's zone unless it has an offset), Unix ms, or a time ago like 8h"
 
 
 @attrs.define(kw_only=True)
 class SummaryArguments:
-    since: Annotated[str, Meta(max_length=64, description=_TIME)]
-    until: Annotated[str | None, Meta(max_length=64, description="As since. Default: now.")] = None
+    since: Annotated[str, SINCE]
+    until: Until = None
     node_id: OptionalNodeName = None
     room: OptionalRoom = None
 

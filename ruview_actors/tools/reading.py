@@ -14,6 +14,11 @@ NodeName = Annotated[str, Meta(min_length=1, max_length=120, description=_NODE_I
 OptionalNodeName = Annotated[
     str | None, Meta(max_length=120, description=f"{_NODE_ID}. Omit for the only node, or all.")
 ]
+SAFE_WAIT = "Seconds to wait. Use 25 or less: many clients give up at 30, a few at 5."
+SINCE = Meta(
+    max_length=64, description="In the home's time: 22:00, yesterday, tuesday 14:00, 8h or ISO"
+)
+Until = Annotated[str | None, Meta(max_length=64, description="As since. Default: now.")]
 MaxAge = Annotated[
     float | None,
     Meta(gt=0, description="Oldest reading to accept. Default: three of the node's intervals."),
