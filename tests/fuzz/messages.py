@@ -63,6 +63,8 @@ def example_arguments(tool, examples):
     for one, other in (("room", "node_id"), ("query_embedding", "pose")):
         if one in arguments and other in arguments:
             arguments[other] = None
+    if "node_ids" in arguments:
+        arguments["node_ids"] = None
     return arguments
 
 
@@ -163,6 +165,8 @@ class Household:
     def check_tool(self, name, arguments, version):
         params = {"name": name, "arguments": arguments}
         answer = self.check_json(request("tools/call", params, version), version) or {}
+        if name == "ruview_policy_pause":  # or every later call would be refused
+            self.answer("policy.resume")
         if (content := answer.get("result", {}).get("structuredContent")) is not None:
             jsonschema.Draft202012Validator(self.tools[name]["outputSchema"]).validate(content)
         return content
@@ -182,7 +186,7 @@ def open_household(home, config=""):
     with FakeUpstream() as upstream, Errors() as errors:
         home.env["RUVIEW_SENSING_SERVER_URL"] = upstream.url
         home.configure(f'rooms.hall.nodes = ["1"]\n{config or "limits.rate = 1e9"}')
-        home.grant("anonymous", "all", "audit")
+        home.grant("anonymous", "all", "audit", "pause")
         upstream.send(frames.sensing_update(1), frames.bfld_update("1"))
         upstream.send(frames.edge_vitals(1, fall_detected=True), frames.edge_vitals(2))
         with contextlib.closing(StillServer(home)) as server:

@@ -67,6 +67,7 @@ def test_the_hook_holds_a_job_until_the_office_is_empty_and_blocks_it_in_doubt(
     (hook,) = settings["hooks"]["PreToolUse"][0]["hooks"]
     script = f'ruview_actors() {{ "{sys.executable}" -m ruview_actors "$@"; }}; '
     script += hook["command"].replace("ruview-actors", "ruview_actors").replace(" 5m", " 0.5")
+    script = script.replace("55m", "50")
     home.configure(ROOMS)
     home.pause(paused)
     office(upstream, True)
