@@ -135,7 +135,7 @@ def _permits(grants: Iterable[Grant], layout: Layout) -> dict[Scope, tuple[Permi
         permit = Permit(
             ALL_NODES
             if grant.nodes is None
-            else NodeFilter(frozenset(map(layout.node_id, grant.nodes))),
+            else NodeFilter(frozenset(layout.nodes_meant(*grant.nodes))),
             math.inf if expiry is None else expiry,
             grant.max_subscription_s or DEFAULT_SUBSCRIPTION_S,
         )

@@ -38,7 +38,9 @@ def events(
         return
     settings = owner_settings()
     selection = Selection(
-        nodes=ALL_NODES if node is None else NodeFilter(frozenset([settings.layout.node_id(node)])),
+        nodes=ALL_NODES
+        if node is None
+        else NodeFilter(frozenset(settings.layout.nodes_meant(node))),
         kind=None if kind is None else EventKind(kind),
         open_only=open_only,
         since_ms=time_option("--since", since, settings),

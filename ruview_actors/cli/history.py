@@ -26,7 +26,7 @@ _BARS = "_▁▂▃▄▅▆▇█"
 
 
 @click.command()
-@click.option("--since", default="24h", show_default=True, help="An ISO time, Unix ms or an age.")
+@click.option("--since", default="24h", show_default=True, help="Such as 22:00, yesterday or 8h.")
 @click.option("--until", help="As --since. Default: now.")
 @click.option("--node", help="Only this node, by id or name.")
 @click.option("--room", help="Only this room.")
@@ -37,6 +37,8 @@ def history(
     """Summarise each room's occupancy, stillness and gaps."""
     settings = load_settings(os.environ)
     rates = (Figure.BREATHING, Figure.HEART_RATE) if settings.config.history.record_vitals else ()
+    if node and not room and (room := settings.layout.room_meant(node)):
+        node = None
     request = SummaryRequest(
         since=since,
         until=until,

@@ -51,7 +51,9 @@ def policy() -> None:
 @policy.command(epilog=f"Scopes: {', '.join(Scope)}.")
 @click.argument("agent", type=AGENT)
 @click.argument("scopes", type=_SCOPES, nargs=-1, required=True, metavar="SCOPE...")
-@click.option("--node", "nodes", multiple=True, metavar="ID", help="Only this node. Repeatable.")
+@click.option(
+    "--node", "nodes", multiple=True, metavar="ID", help="Only this node or room. Repeatable."
+)
 @click.option("--for", "lasting_s", type=DURATION, help="Expire after this long, such as 2h.")
 @click.option("--max-subscription", type=DURATION, help="The longest subscription.  [default: 1h]")
 def grant(
@@ -65,9 +67,9 @@ def grant(
     if not all(node.strip() for node in nodes):
         raise SetupError("--node is empty; give a node's id or name, or leave it out for all.")
     # Stored as ids, so that giving a name to another node later cannot move the grant.
-    node_ids = tuple(dict.fromkeys(map(owner_settings().layout.node_id, nodes)))
+    node_ids = owner_settings().layout.nodes_meant(*nodes)
     expires = None if lasting_s is None else iso_utc(now_ms() + int(lasting_s * 1000))
-    new = Grant(sum(scopes, ()), node_ids or None, expires, max_subscription)
+    new = Grant(sum(scopes, ()), node_ids if nodes else None, expires, max_subscription)
     summary = f"{agent}: {_described(new)}"
     change_policy("policy.grant", summary, lambda document: edits.grant(document, agent, new))
     click.echo(f"Granted to {summary}")

@@ -21,7 +21,10 @@ from ruview_actors.vectors.purges import purge_vectors
 def purge(node: str | None, before: str | None, yes: bool) -> None:
     """Erase stored events, history and poses for good. The audit trail is kept."""
     settings = load_settings(os.environ)
-    node_id = None if node is None else settings.layout.node_id(printable(node))
+    node_ids = () if node is None else settings.layout.nodes_meant(printable(node))
+    if node is not None and len(node_ids) != 1:
+        raise SetupError(f"that is a room; name its nodes one at a time: {', '.join(node_ids)}")
+    node_id = node_ids[0] if node_ids else None
     if node_id == "":
         raise SetupError("--node is empty; leave it out to erase every node")
     before_ms = None if before is None else time_option("--before", before, settings)

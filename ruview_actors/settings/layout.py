@@ -78,6 +78,19 @@ class Layout:
         spelled = id_or_name.strip()
         return self._ids.get(folded(spelled), spelled)
 
+    def room_meant(self, spelled: str) -> str | None:
+        """The room that is named where a node was expected. A node of that name comes first."""
+        room = self.room_name(spelled)
+        return None if room is None or self.node_id(spelled) in self.node_ids else room
+
+    def nodes_meant(self, *spelled: str) -> tuple[str, ...]:
+        """The ids that these ids, nodes' names and rooms' names stand for."""
+        found: list[str] = []
+        for each in spelled:
+            room = self.room_meant(each)
+            found += self.rooms[room].nodes if room else [self.node_id(each)]
+        return tuple(dict.fromkeys(found))
+
     @property
     def node_ids(self) -> list[str]:
         """The nodes that config.toml speaks of."""

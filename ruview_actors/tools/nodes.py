@@ -73,7 +73,7 @@ class NodeStatus(NodeSummary, kw_only=True):
 def node_list(call: Call, _: NoArguments) -> NodeList:
     """The sensing nodes with their names, rooms and abilities, and the links that carry them.
 
-    Start here to find a `node_id`. Only an `active` node has fresh readings; `last_seen_ms` is
+    Only an `active` node has fresh readings; `last_seen_ms` is
     the age of its newest data. A node without `falls` will miss one. A `simulated` node senses
     nobody real.
     """

@@ -9,10 +9,10 @@ from ruview_actors.model.readings import Node, Presence, Reading, Source
 from ruview_actors.tools.gate.call import Call
 
 _SENSOR = (Source.HOME_ASSISTANT,)
-_NODE_ID = 'A node\'s id, such as "1", its name or a room'
+_NODE_ID = "A node's id or name, or a room"
 NodeName = Annotated[str, Meta(min_length=1, max_length=120, description=_NODE_ID)]
 OptionalNodeName = Annotated[
-    str | None, Meta(max_length=120, description=f"{_NODE_ID}. Omit for the only node, or all.")
+    str | None, Meta(max_length=120, description=f"{_NODE_ID}. Omit for all.")
 ]
 SAFE_WAIT = "Seconds to wait. Use 25 or less: many clients give up at 30, a few at 5."
 SINCE = Meta(
@@ -21,7 +21,7 @@ SINCE = Meta(
 Until = Annotated[str | None, Meta(max_length=64, description="As since. Default: now.")]
 MaxAge = Annotated[
     float | None,
-    Meta(gt=0, description="Oldest reading to accept. Default: three of the node's intervals."),
+    Meta(gt=0, description="Oldest reading to accept. Best omitted."),
 ]
 
 

@@ -23,7 +23,7 @@ from ruview_actors.model.times import now_ms
 from ruview_actors.settings.layout import visible_rooms
 from ruview_actors.tools.gate.call import Call
 from ruview_actors.tools.gate.declarations import Reach, Waiting, tool
-from ruview_actors.tools.reading import NodeName
+from ruview_actors.tools.reading import SAFE_WAIT, NodeName
 from supervisors import Child, Context
 
 
@@ -47,7 +47,7 @@ class WaitArguments:
     ends: Annotated[
         bool, Meta(description="Wait instead until it is no longer so, or turns unknown.")
     ] = False
-    wait_s: Annotated[float, Meta(ge=0, le=3600, description="How long to wait for that.")] = 25
+    wait_s: Annotated[float, Meta(ge=0, le=3600, description=SAFE_WAIT)] = 25
 
     def __attrs_post_init__(self) -> None:
         if self.node_ids and self.room is not None:
@@ -161,7 +161,7 @@ async def home_wait(call: Call, arguments: WaitArguments, *, waits: Waits) -> Wa
 
     After `wait_s` it returns with `met: false`. An unknown or partial view is never empty.
     """
-    node_ids = tuple(dict.fromkeys(map(call.settings.layout.node_id, arguments.node_ids)))
+    node_ids = call.nodes_meant(arguments.node_ids) if arguments.node_ids else ()
     if not all(node_ids):
         raise Refusal(Code.INVALID_PARAMS, "One of node_ids is blank.")
     for node_id in node_ids:

@@ -80,10 +80,18 @@ async def test_a_rooms_name_works_wherever_a_nodes_does(directory, wall):
         assert (await ask("presence.now", " bathroom"))["node_id"] == "3"
         for tool in ("presence.now", "node.status", "primitives.list_active"):
             assert [node["node_id"] for node in (await ask(tool, "Bedroom"))["nodes"]] == ["1", "2"]
+        until = {"state": "occupied", "node_ids": ["Bedroom"], "wait_s": 0}
+        assert (await rig.call("home.wait", until, agent="anna"))["met"]
         part = await ask("presence.now", "Bedroom", "guest")
         assert ([node["node_id"] for node in part["nodes"]], part["partial"]) == (["1"], True)
 
-        followed = await ask("primitives.subscribe", "Bedroom", "anna", duration_s=600, primitive="fall_risk_elevated")
+        followed = await ask(
+            "primitives.subscribe",
+            "Bedroom",
+            "anna",
+            duration_s=600,
+            primitive="fall_risk_elevated",
+        )
         await rig.run(1, sensing(rig, "3", fall="3"))
         await rig.run(1, sensing(rig, "2", fall="2"))
         handle = {"subscription_id": followed["subscription_id"], "wait_s": 0}
@@ -93,6 +101,21 @@ async def test_a_rooms_name_works_wherever_a_nodes_does(directory, wall):
         await rig.settle()
         summary = await ask("history.summary", "Bedroom", since="today")
         assert [room["room"] for room in summary["rooms"]] == ["Bedroom"]
+
+
+def test_a_grant_can_name_a_room(home):
+    home.configure(CONFIG)
+    assert "on node 1, 2" in home.run("policy", "grant", "a", "vitals", "--node", "bedroom").stdout
+    assert "one at a time: 1, 2" in home.run("purge", "--yes", "--node", "Bedroom").stderr
+
+
+def test_the_carers_tool_list_is_short_and_answers_the_first_questions(home):
+    home.run("connect", "cursor", "--role", "carer")
+    with home.stdio("--agent", "cursor") as client:
+        tools = client.rpc("tools/list")["tools"]
+    seen = [[tool[key] for key in ("name", "description", "inputSchema")] for tool in tools]
+    assert len(json.dumps(seen, separators=(",", ":"))) <= 2500 * 3.9  # tokens, and bytes in each
+    assert {"ruview_home_status", "ruview_events_list"} <= {tool["name"] for tool in tools}
 
 
 async def test_the_name_of_what_is_not_granted_is_refused_like_any_word(directory, wall):

@@ -1,5 +1,6 @@
 """One call that is passing the gate: who asks, and which nodes it may speak of."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
@@ -36,6 +37,15 @@ class Call(Struct, gc=False):
     def granted(self, *scopes: Scope) -> NodeFilter:
         """The nodes that all these scopes are granted for; by default, this operation's."""
         return self.authority.granted(self.who.agent, scopes or self.operation.needs) & self.within
+
+    def nodes_meant(self, names: Iterable[str]) -> tuple[str, ...]:
+        """Ids for ids and names. One that the caller may not know all of stays as it was given."""
+        visible = self.authority.visible(self.who.agent)
+        found: list[str] = []
+        for name in names:
+            ids = self.settings.layout.nodes_meant(name)
+            found += ids if ids and visible.covers(ids) else [name.strip()]
+        return tuple(dict.fromkeys(found))
 
     def snapshot(self) -> Snapshot:
         """What the household knows now. Narrow it with `granted`."""

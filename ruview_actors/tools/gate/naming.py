@@ -23,8 +23,8 @@ class Question(Struct, frozen=True, gc=False):
 
 def resolved(question: Question, spelled: str, layout: Layout, visible: NodeFilter) -> Question:
     """The name of what is not `visible` means nothing, and so is refused like any unknown id."""
-    node_id, room = layout.node_id(spelled), layout.room_name(spelled)
-    if room is None or node_id in layout.node_ids:
+    node_id, room = layout.node_id(spelled), layout.room_meant(spelled)
+    if room is None:
         return structs.replace(question, node_id=node_id if node_id in visible else spelled.strip())
     operation, arguments, nodes = question.operation, question.arguments, layout.rooms[room].nodes
     if not (known := visible.among(nodes)):
