@@ -41,7 +41,7 @@ test-upstream *options: programs
 # Run the tests that take minutes: installs, nginx and Claude Code
 test-slow *options: programs
     sh scripts/install-programs.sh nginx tmux ip
-    sh tests/interop/install.sh claude
+    sh tests/interop/install.sh claude frameworks
     {{ pytest }} -m slow --ignore tests/faults/test_soak.py {{ options }}
 
 # Run a server under churn and faults, and check that it ends as it began
