@@ -17,6 +17,7 @@ from ruview_actors.access.rules import LOCAL, Identity
 from ruview_actors.access.trail import OWNER
 from ruview_actors.alerts.actor import Alerts
 from ruview_actors.alerts.routes import RouteTable, routes_of
+from ruview_actors.duty.clock import Clock
 from ruview_actors.history.backlog import Backlog
 from ruview_actors.history.pauses import pause_recorder
 from ruview_actors.history.service import History
@@ -55,7 +56,8 @@ class Bridge:
         limits = settings.config.limits
         routes, backlog = RouteTable(routes_of(settings)), Backlog()
         self.settings = settings
-        self.audit = Audit(settings)
+        self.clock = Clock(settings.home)
+        self.audit = Audit(settings, self.clock)
         self.policy = Policy(
             settings,
             exposed=exposed,
@@ -63,7 +65,7 @@ class Bridge:
         )
         self.cache = Cache()
         self.household = Household(settings, self.cache, self.policy, backlog.add)
-        self.history = History(settings, self.household, backlog, routes)
+        self.history = History(settings, self.household, backlog, routes, self.clock)
         self.alerts = Alerts(routes, self.history.writer, self.policy)
         self.vectors = Vectors(settings, self.cache, self.policy)
         self.sessions = Sessions(limits, self.policy)
@@ -109,6 +111,7 @@ class Bridge:
     def _root(self, transport: Child | None) -> Supervisor:
         """Stopped in reverse, so each part outlives those that write to it."""
         children: list[Child | Supervisor | DynamicSupervisor] = [
+            self.clock.child(),
             self.audit.child(),
             self.policy.child(),
             self.history.child(),

@@ -1,6 +1,7 @@
 """The audit actor: gathers decisions in memory and writes them within a second."""
 
 import logging
+import time
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
@@ -8,9 +9,10 @@ from typing import TypeVar
 import attrs
 import trio
 
-from ruview_actors.access.trail import Entry, Trail
+from ruview_actors.access.trail import Entry, Key, Trail
+from ruview_actors.duty.clock import Clock
 from ruview_actors.model.errors import Code, Refusal
-from ruview_actors.model.times import now_ms
+from ruview_actors.model.times import DAY_MS, now_ms
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.storage.database import Database, Unavailable
 from supervisors import Child, Context, Ref, Reply
@@ -19,7 +21,9 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 FLUSH_INTERVAL_S = 0.7
-PRUNE_INTERVAL_S = 3600
+SEAL_INTERVAL_S = 600
+PRUNE_INTERVAL_S = 60
+DEADLINE_S = 3.0
 MAX_PENDING = 50_000
 
 
@@ -32,13 +36,14 @@ class _Query:
 class Audit:
     """Pending entries outlive the actor, so its crash loses none."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, clock: Clock) -> None:
+        self._limits, self._clock = settings.config.audit, clock
+        self._max_bytes = int(self._limits.max_mb * 1e6)
         self._ref: Ref[_Query] = Ref()
-        self._pending: dict[tuple[str, str, str | None, str], Entry] = {}
+        self._pending: dict[Key, Entry] = {}
         self._unwritten: list[Entry] = []
         path = settings.home.audit_file
-        self._trail = Database(path, partial(Trail, path))
+        self._trail = Database(path, partial(Trail, path), deadline_s=DEADLINE_S)
         self.failure: str | None = "it is not open yet"
 
     def child(self) -> Child:
@@ -65,18 +70,22 @@ class Audit:
         try:
             await self._flush()
             context.started()
-            prune_at = trio.current_time() + FLUSH_INTERVAL_S
+            seal_at = prune_at = trio.current_time() + FLUSH_INTERVAL_S
             while (
                 queries := await context.receive_batch(trio.current_time() + FLUSH_INTERVAL_S)
             ) is not None:
                 await self._flush()
                 for query in queries:
                     await self._answer(query)
-                if trio.current_time() >= prune_at and not await self._use(self._prune):
+                if trio.current_time() >= seal_at:
+                    await self._use(Trail.seal)
+                    seal_at = trio.current_time() + SEAL_INTERVAL_S
+                if trio.current_time() >= prune_at and not await self._prune():
                     prune_at = trio.current_time() + PRUNE_INTERVAL_S
         finally:
             with trio.CancelScope(shield=True):
                 await self._flush()
+                await self._use(Trail.seal)
                 await self._trail.aclose()
             self.failure = "it is being reopened"
 
@@ -96,17 +105,26 @@ class Audit:
             self.failure = None
 
     def _append(self, trail: Trail) -> bool:
-        trail.append(self._unwritten)
+        trail.count(self._unwritten, self._max_bytes)
         self._unwritten = []
         return True
 
-    def _prune(self, trail: Trail) -> bool:
-        return trail.prune(now_ms() - int(self._settings.config.audit.retention_days * 86_400_000))
+    async def _prune(self) -> bool:
+        before_ms = self._clock.proved_ms() - int(self._limits.retention_days * DAY_MS)
 
-    async def _use(self, work: Callable[[Trail], T]) -> T | None:
+        def prune(trail: Trail) -> bool:
+            end = time.monotonic() + FLUSH_INTERVAL_S / 2
+            while more := trail.prune(before_ms, self._max_bytes):
+                if time.monotonic() > end:
+                    break
+            return more
+
+        return bool(await self._use(prune, vital=True))
+
+    async def _use(self, work: Callable[[Trail], T], *, vital: bool = False) -> T | None:
         """Run `work` in a thread. A storage fault gives None, and is kept in `failure`."""
         try:
-            return await self._trail.use(work)
+            return await self._trail.use(work, vital=vital)
         except Unavailable as error:
             if error.reason != self.failure:
                 logger.error("the audit trail cannot be written: %s", error.__cause__ or error)

@@ -1,13 +1,27 @@
-"""The audit file: hash-chained rows in SQLite. Everything here blocks."""
+"""The audit file: hash-chained rows in SQLite. Everything here blocks.
+
+A decision gets its row at once. Its repeats are counted beside that row until they are sealed, as
+one row of their own, so a steady caller adds a few rows an hour.
+"""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
-from ruview_actors.storage.sqlite import StorageError, open_database, transaction
+from ruview_actors.model.times import DAY_MS, now_ms
+from ruview_actors.storage.sqlite import (
+    StorageError,
+    checkpoint,
+    open_database,
+    shrink,
+    transaction,
+    used_bytes,
+)
 
 OWNER = "(owner)"  # not a valid agent name, so no agent can write as the owner
 _APPLICATION_ID = 0x52564155  # "RVAU"
@@ -25,9 +39,22 @@ _MIGRATIONS = (
         head_id INTEGER NOT NULL, head_hash BLOB NOT NULL);
     INSERT INTO chain VALUES (0, x'', 0, x'')
     """,
+    """
+    DROP INDEX audit_by_time;
+    DROP INDEX audit_by_agent;
+    CREATE INDEX audit_by_agent ON audit (agent_id);
+    CREATE TABLE repeats (
+        id INTEGER PRIMARY KEY, timestamp_ms INTEGER NOT NULL, agent_id TEXT NOT NULL,
+        tool TEXT NOT NULL, node_id TEXT, allowed INTEGER NOT NULL, reason TEXT NOT NULL,
+        count INTEGER NOT NULL)
+    """,
 )
 _COLUMNS = "id, timestamp_ms, agent_id, tool, node_id, allowed, reason, count"
-_PRUNE_BATCH = 20_000
+_PRUNE_BATCH = 1000
+_ROW_BYTES = 160  # with its index, at the most that is usual
+_DENIED_NODES = 32  # named for one agent between two seals
+_UNSET_CLOCK_MS = 10**12
+SEVERAL = "(several)"
 
 
 class Entry(Struct, gc=False):
@@ -40,6 +67,13 @@ class Entry(Struct, gc=False):
     count: int = 1
     id: int = 0  # set when it is read back
 
+    @property
+    def key(self) -> "Key":
+        return self.agent_id, self.tool, self.node_id, self.reason
+
+
+Key = tuple[str, str, str | None, str]
+
 
 class Tampered(StorageError):
     """The chain does not hold; the text names the first row that shows it."""
@@ -48,60 +82,118 @@ class Tampered(StorageError):
 class Trail:
     def __init__(self, path: Path) -> None:
         self._database = open_database(path, _APPLICATION_ID, _MIGRATIONS)
+        self._open: dict[Key, int] = {}  # the rows beside which repeats are counted
+        self._rows: dict[str, int] = {}  # of each agent
+        self._denied: Counter[str] = Counter()
 
     def close(self) -> None:
         self._database.close()
 
     def append(self, entries: Iterable[Entry]) -> None:
         with transaction(self._database):
-            _, _, last_id, last_hash = self._ends()
+            self._chain(list(entries))
 
-            def rows() -> Iterator[tuple[object, ...]]:
-                nonlocal last_id, last_hash
-                for e in entries:
-                    last_id += 1
-                    row = (last_id, e.timestamp_ms, e.agent_id, e.tool, e.node_id)
-                    row += (int(e.allowed), e.reason, e.count)  # type: ignore[assignment]
-                    last_hash = _link(last_hash, row)
-                    yield *row, last_hash
+    def count(self, entries: Iterable[Entry], max_bytes: int) -> None:
+        """Append those that are new since the last seal, and count the others as repeats."""
+        with transaction(self._database):
+            owners, fresh, repeats = [], dict[Key, Entry](), []
+            for entry in entries:
+                if entry.agent_id == OWNER:
+                    owners.append(entry)
+                elif (entry := self._within_share(entry, max_bytes)).key in self._open:
+                    repeats.append((self._open[entry.key], *structs.astuple(entry)[:-1]))
+                elif earlier := fresh.get(entry.key):
+                    earlier.count += entry.count
+                else:
+                    fresh[entry.key] = structs.replace(entry)
+                    self._rows[entry.agent_id] += 1
+                    self._denied[entry.agent_id] += not entry.allowed
+            self._database.executemany(
+                "INSERT INTO repeats VALUES (?,?,?,?,?,?,?,?) ON CONFLICT DO UPDATE "
+                "SET count = count + excluded.count, timestamp_ms = excluded.timestamp_ms",
+                repeats,
+            )
+            self._chain(owners)
+            opened = self._chain(list(fresh.values()))
+        self._open |= opened
 
-            self._database.executemany("INSERT INTO audit VALUES (?,?,?,?,?,?,?,?,?)", rows())
-            self._database.execute("UPDATE chain SET head_id=?, head_hash=?", (last_id, last_hash))
+    def seal(self) -> None:
+        """Move the repeats into the chain, each dated by its last."""
+        with transaction(self._database):
+            rows = self._database.execute(f"DELETE FROM repeats RETURNING {_COLUMNS}").fetchall()
+            opened = self._chain([_entry(row) for row in sorted(rows)])
+        self._open, self._rows = opened, {}
+        self._denied = Counter(row[2] for row in rows if not row[5])
+
+    def _within_share(self, entry: Entry, max_bytes: int) -> Entry:
+        """An agent that floods the trail is told of in less detail, and pushes nobody out."""
+        if (agent := entry.agent_id) not in self._rows:
+            query = "SELECT count(*) FROM audit WHERE agent_id = ?"
+            (self._rows[agent],) = self._database.execute(query, (agent,)).fetchone()
+        share = self._rows[agent] * _ROW_BYTES / max_bytes
+        if share > 0.5:
+            reason = "granted" if entry.allowed else "denied"
+            return structs.replace(entry, tool=SEVERAL, node_id=SEVERAL, reason=reason)
+        is_probing = not entry.allowed and self._denied[agent] >= _DENIED_NODES
+        if entry.node_id and (share > 0.25 or (is_probing and entry.key not in self._open)):
+            return structs.replace(entry, node_id=SEVERAL)
+        return entry
+
+    def _chain(self, entries: list[Entry]) -> dict[Key, int]:
+        if not entries:
+            return {}
+        _, _, last_id, last_hash = self._ends()
+        ids, rows = {}, []
+        for e in entries:
+            ids[e.key] = last_id = last_id + 1
+            row = (last_id, e.timestamp_ms, e.agent_id, e.tool, e.node_id, int(e.allowed), e.reason)
+            last_hash = _link(last_hash, (*row, e.count))
+            rows.append((*row, e.count, last_hash))
+        self._database.executemany("INSERT INTO audit VALUES (?,?,?,?,?,?,?,?,?)", rows)
+        self._database.execute("UPDATE chain SET head_id=?, head_hash=?", (last_id, last_hash))
+        return ids
 
     def newest(
         self, *, agent: str | None, since_ms: int, before_id: int | None, limit: int
     ) -> list[Entry]:
-        """One page, newest first. Give the last id as `before_id` for the next."""
-        conditions = ["timestamp_ms >= :since"]
+        """One page, the last written first. Give the last id as `before_id` for the next."""
+        conditions = ["coalesce(r.timestamp_ms, a.timestamp_ms) >= :since"]
         if agent is not None:
-            conditions.append("agent_id = :agent")
+            conditions.append("a.agent_id = :agent")
         if before_id is not None:
-            cursor_time = "(SELECT timestamp_ms FROM audit WHERE id = :before)"
-            conditions.append(f"(timestamp_ms, id) < ({cursor_time}, :before)")
+            conditions.append("a.id < :before")
         rows = self._database.execute(
-            f"SELECT {_COLUMNS} FROM audit WHERE {' AND '.join(conditions)} "
-            "ORDER BY timestamp_ms DESC, id DESC LIMIT :limit",
+            "SELECT a.id, a.timestamp_ms, a.agent_id, a.tool, a.node_id, a.allowed, a.reason, "
+            "a.count + coalesce(r.count, 0) FROM audit AS a LEFT JOIN repeats AS r USING (id) "
+            f"WHERE {' AND '.join(conditions)} ORDER BY a.id DESC LIMIT :limit",
             {"since": since_ms, "agent": agent, "before": before_id, "limit": limit},
         )
-        return [
-            Entry(time, who, tool, node, bool(allowed), reason, count, row_id)
-            for row_id, time, who, tool, node, allowed, reason, count in rows
-        ]
+        return list(map(_entry, rows))
 
-    def prune(self, before_ms: int) -> bool:
-        """Drop a batch of old rows from the start of the chain. True if more may remain."""
+    def prune(self, before_ms: int, max_bytes: int) -> bool:
+        """Drop a batch of rows from the start of the chain. True if more may remain."""
         with transaction(self._database):
-            last = None
-            oldest = "SELECT id, timestamp_ms, hash FROM audit ORDER BY id LIMIT ?"
-            for row_id, time, digest in self._database.execute(oldest, (_PRUNE_BATCH,)):
-                if time >= before_ms:
+            last, excess = None, (used_bytes(self._database) - max_bytes) // _ROW_BYTES
+            believable = range(_UNSET_CLOCK_MS, now_ms() + DAY_MS)
+            oldest = self._database.execute("SELECT id, timestamp_ms, hash FROM audit ORDER BY id")
+            for place, (row_id, time, digest) in enumerate(oldest):
+                # What a wrong clock dated goes with the rows that follow it.
+                if place < excess or (time in believable and time < before_ms):
+                    last = (row_id, digest)
+                elif time in believable:
                     break
-                last = (row_id, digest)
-            if last is None:
-                return False
-            self._database.execute("DELETE FROM audit WHERE id <= ?", last[:1])
-            self._database.execute("UPDATE chain SET pruned_id=?, pruned_hash=?", last)
-            return True
+                if last and place >= _PRUNE_BATCH:
+                    break
+            oldest.close()
+            if last:
+                self._database.execute("DELETE FROM audit WHERE id <= ?", last[:1])
+                self._database.execute("UPDATE chain SET pruned_id=?, pruned_hash=?", last)
+        if last:
+            self._open, self._rows = {k: i for k, i in self._open.items() if i > last[0]}, {}
+            checkpoint(self._database)  # on a full disk, the next batch needs the log's space
+        else:
+            shrink(self._database)
+        return last is not None
 
     def verify(self) -> Iterator[tuple[int, bytes]]:
         """Yield each row's id and hash as it is checked. Raises Tampered."""
@@ -129,6 +221,11 @@ class Trail:
             raise Tampered("the record of the chain's ends is missing")
         pruned_id, pruned_hash, head_id, head_hash = ends
         return pruned_id, pruned_hash, head_id, head_hash
+
+
+def _entry(row: tuple[Any, ...]) -> Entry:
+    row_id, time, who, tool, node, allowed, reason, count = row
+    return Entry(time, who, tool, node, bool(allowed), reason, count, row_id)
 
 
 def _link(previous: bytes, row: object) -> bytes:

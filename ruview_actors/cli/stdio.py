@@ -1,35 +1,78 @@
 """`stdio`: MCP for the one local client that started us."""
 
 import os
+import socket
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
+import trio
 
 from ruview_actors.access.rules import LOCAL, Identity
 from ruview_actors.cli.collector import freeze_start_up
 from ruview_actors.cli.owner import AGENT
 from ruview_actors.cli.running import RunOptions, run, run_options
+from ruview_actors.relay.door import knock
+from ruview_actors.relay.pump import relay
+from ruview_actors.relay.talk import Talk
+from ruview_actors.settings.home import Home
 from ruview_actors.settings.resolved import Settings, load_settings
+
+_KNOCK_EVERY_S = 1.0
+FindServe = Callable[[], socket.socket | None]
 
 
 @click.command()
 @click.option("--agent", type=AGENT, default="local", show_default=True, help="Whose grants apply.")
 @run_options
-def stdio(agent: str, **options: Any) -> None:
-    """Serve MCP on stdin and stdout, for a client that starts this command."""
-    from ruview_actors.bridge import Bridge, open_bridge
+@click.pass_obj
+def stdio(begun: Talk | None, agent: str, **flags: Any) -> None:
+    """Serve MCP on stdin and stdout, for a client that starts this command.
+
+    While `serve` runs for this home, the answers come from it.
+    """
     from ruview_actors.server.pipes import claimed_stdout
+
+    options, talk = RunOptions(**flags), begun or Talk()
+    find_serve = partial(knock, str(Home.locate(os.environ).data_dir), agent, options.tools)
+    is_live = not (options.demo or options.replay)
+    connection = find_serve() if is_live and not begun else None
+    with claimed_stdout() as stdout:
+        while not (connection and relay(connection, talk, 0, stdout)):
+            connection = _run_own_bridge(agent, options, talk, stdout, find_serve if is_live else None)
+            if connection is None:
+                return
+
+
+def _run_own_bridge(
+    agent: str, options: RunOptions, talk: Talk, stdout: int, find_serve: FindServe | None
+) -> socket.socket | None:
+    """Until the client is done or, if a connection is returned, until `serve` takes over."""
+    from ruview_actors.bridge import Bridge, open_bridge
     from ruview_actors.server.protocol.core import Core
     from ruview_actors.server.stdio import StdioTransport
     from supervisors import Child
 
+    transports: list[StdioTransport] = []
+    connection = None
+
     def transport(bridge: Bridge) -> Child:
-        return StdioTransport(Core(bridge), Identity(agent, LOCAL), 0, stdout).child()
+        transports.append(StdioTransport(Core(bridge), Identity(agent, LOCAL), 0, stdout, talk))
+        return transports[0].child()
 
     async def main(settings: Settings) -> None:
+        nonlocal connection
         async with open_bridge(settings, transport=transport) as bridge:
             freeze_start_up()
-            await bridge.tree.wait_stopped()
+            while connection is None:
+                with trio.move_on_after(_KNOCK_EVERY_S):
+                    return await bridge.tree.wait_stopped()
+                is_tied = talk.has_handles and bridge.subscriptions.quota.used
+                if find_serve and transports[0].can_hand_over and not is_tied:
+                    connection = await trio.to_thread.run_sync(find_serve, abandon_on_cancel=True)
+            transports[0].keep_pending()
+        transports[0].hand_over()
 
-    with claimed_stdout() as stdout:
-        run(load_settings(os.environ), RunOptions(**options), main)
+    run(load_settings(os.environ), options, main)
+    return connection

@@ -5,16 +5,20 @@ It is only queues, and outlives the actors, so that a crash of either loses none
 
 import logging
 from collections import deque
+from collections.abc import Iterable
 from itertools import islice
 
 import trio
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from ruview_actors.duty.calendar import Correction
 from ruview_actors.history.counting import SecondCounter
+from ruview_actors.history.journal import acknowledged_as
 from ruview_actors.history.minutes import Slice
-from ruview_actors.household.memory import Saved
+from ruview_actors.household.memory import Erasure, Saved
 from ruview_actors.household.reports import Checkpoint, Output, Span
-from ruview_actors.model.events import Event
+from ruview_actors.model.events import Event, EventKind
+from ruview_actors.model.times import now_ms
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +39,16 @@ class Batch(Struct, frozen=True):
     saved: Saved
     progress: Checkpoint | None
 
+    def corrected(self, corrections: Iterable[Correction]) -> "Batch":
+        batch, now = self, now_ms()
+        for each in corrections:
+            batch = structs.replace(
+                batch,
+                incidents=[(each.applied(event, now), new) for event, new in batch.incidents],
+                changes=[each.applied(event, now) for event in batch.changes],
+            )
+        return batch
+
 
 class Backlog:
     def __init__(self) -> None:
@@ -44,6 +58,7 @@ class Backlog:
         self._saved: Saved = {}
         self.spans: deque[Span] = deque(maxlen=MAX_SPANS)  # what finds no room shows as a gap
         self.progress: Checkpoint | None = None  # how far the slices reach, until that is stored
+        self.told_elsewhere: set[str] = set()  # incidents that another process alerts
         self.urgent = trio.Event()
 
     def __bool__(self) -> bool:
@@ -65,8 +80,8 @@ class Backlog:
             self.urgent.set()
         for before, event in output.events:
             if event.is_incident:
-                _, is_new = self._incidents.get(event.event_id, (event, before is None))
-                self._incidents[event.event_id] = event, is_new
+                held, is_new = self._incidents.get(event.event_id, (event, before is None))
+                self._incidents[event.event_id] = acknowledged_as(held, event), is_new
             elif len(self._changes) < MAX_CHANGES:
                 self._changes.append(event)
             if before is None:
@@ -83,8 +98,16 @@ class Backlog:
             else:
                 counter.add(span)
 
+    def open_incidents(self) -> list[Event]:
+        return [each for each, is_new in self._incidents.values() if is_new and each.is_open]
+
     def unstored_incidents(self) -> list[Event]:
-        return [incident for incident, is_new in self._incidents.values() if is_new]
+        """The open ones that it falls to this process to alert."""
+        return [each for each in self.open_incidents() if each.event_id not in self.told_elsewhere]
+
+    def acknowledge(self, incident: Event) -> None:
+        """`incident` is one of the open ones, closed. It is stored like that."""
+        self._incidents[incident.event_id] = incident, True
 
     def unstored_changes(self) -> list[Event]:
         return list(self._changes)
@@ -98,6 +121,15 @@ class Backlog:
             dict(self._saved) if is_last else {},
             self.progress if is_last else None,
         )
+
+    def peek_falls(self, age_ms: int) -> Batch:
+        now = now_ms()
+        falls = (
+            (each, is_new)
+            for each, is_new in self._incidents.values()
+            if each.kind is EventKind.FALL and abs(now - each.timestamp_ms) >= age_ms
+        )
+        return Batch(list(islice(falls, _BATCH)), [], [], {}, None)
 
     def stored(self, batch: Batch) -> None:
         for incident, _ in batch.incidents:
@@ -114,14 +146,17 @@ class Backlog:
         if batch.progress is self.progress:
             self.progress = None
 
-    def drop_saved(self) -> None:
-        """It predates an erasure, after which the household saves everything again."""
-        self._saved.clear()
+    def erase(self, erasure: Erasure) -> None:
+        self._saved.clear()  # the household saves everything again
+        self._changes = deque(each for each in self._changes if not is_erased(each, erasure))
+        for event_id, (incident, _) in tuple(self._incidents.items()):
+            if is_erased(incident, erasure):
+                del self._incidents[event_id]
 
     def drop_events(self, before_ms: int) -> None:
         """Another process has had time to store these."""
         for event_id, (incident, _) in tuple(self._incidents.items()):
-            if incident.timestamp_ms < before_ms:
+            if incident.timestamp_ms < before_ms and incident.kind is not EventKind.FALL:
                 del self._incidents[event_id]
         while self._changes and self._changes[0].timestamp_ms < before_ms:
             self._changes.popleft()
@@ -130,3 +165,8 @@ class Backlog:
         """Another process has counted these seconds."""
         kept = (piece for piece in self._slices if piece.taken_ms > before_ms)
         self._slices = deque(piece.after(before_ms) for piece in kept)
+
+
+def is_erased(event: Event, erasure: Erasure) -> bool:
+    is_purge = not erasure.forget and erasure.node_id in (None, *event.node_ids)
+    return is_purge and event.timestamp_ms < erasure.before_ms

@@ -12,6 +12,8 @@ from itertools import zip_longest
 import msgspec
 from msgspec import UNSET, Struct, structs
 
+from ruview_actors.duty.calendar import Correction
+from ruview_actors.household.falls import BURST_GAP_S
 from ruview_actors.model.events import INCIDENTS, PAUSE, Event, EventKind, Subject
 from ruview_actors.model.nodes import ALL_NODES, NodeFilter
 from ruview_actors.model.times import now_ms
@@ -19,6 +21,7 @@ from ruview_actors.storage.sqlite import transaction
 
 # Two processes stamp the same packet at most this far apart.
 _SKEW_MS = 2_000
+_BURST_MS = BURST_GAP_S * 1000
 _OPEN_KEPT = 50  # for each subject; more than an answer has room for
 _INCIDENT = f"kind IN {tuple(kind.value for kind in INCIDENTS)}"
 _OPEN = f"{_INCIDENT} AND NOT acknowledged"
@@ -64,21 +67,44 @@ class Pause(Struct, frozen=True):
         return max(0, min(end_ms, until_ms) - max(self.event.timestamp_ms, since_ms))
 
 
+class Likeness(Struct, frozen=True):
+    """What bears on whether a fall that seems new is one that is stored."""
+
+    after_cursor: int = 0  # up to it, times are those of another setting of the clock
+    stall_ms: tuple[int, int] = (0, 0)  # a fall dated at its start may be from any time in it
+
+
+PLAINLY = Likeness()
+
+
 class Journal:
     def __init__(self, database: sqlite3.Connection, zone: tzinfo) -> None:
         self._database = database
         self._zone = zone
 
-    def add(self, event: Event, routes: Iterable[str], *, is_new: bool = True) -> None:
+    def add(
+        self,
+        event: Event,
+        routes: Iterable[str],
+        *,
+        is_new: bool = True,
+        likeness: Likeness = PLAINLY,
+    ) -> None:
         """Store what is news in `event`, and queue it for `routes`. Needs a transaction.
 
         Later word on an incident is not `is_new`, and so cannot bring it back after a purge.
         """
         if event.is_incident:
-            amend = self._amend_fall if event.kind is EventKind.FALL else self._amend_incident
-            if amend(event) or not is_new:
+            is_fall = event.kind is EventKind.FALL
+            if (
+                self._amend_fall(event, is_new, likeness)
+                if is_fall
+                else self._amend_incident(event)
+            ):
                 return
-        elif self._is_known(event):
+            if not is_new:
+                return
+        elif event.kind != "drill" and self._is_known(event):
             return
         # Cursors follow the clock, so they tell nothing of how many events a caller cannot see.
         seq = max(self.last_cursor() + 1, now_ms())
@@ -87,10 +113,10 @@ class Journal:
             # Ids come from the time, which a wrong clock can repeat.
             event = structs.replace(event, event_id=f"{event.event_id}{seq:x}")
         self._database.execute(
-            "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?)",
+            "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             (
                 *(seq, event.event_id, event.kind, _text(event.subject), event.topic, event.is_on),
-                *(event.timestamp_ms, _text(event)),
+                *(event.timestamp_ms, event.acknowledged, _text(event)),
             ),
         )
         self._database.executemany(
@@ -112,16 +138,23 @@ class Journal:
         # A stored time in the future means that the clock was set back, not that this is old.
         return is_same or event.timestamp_ms < last.timestamp_ms <= now_ms()
 
-    def _amend_fall(self, fall: Event) -> bool:
+    def _amend_fall(self, fall: Event, is_new: bool, likeness: Likeness) -> bool:
         """Bring the stored form of `fall` up to date, if there is one, under whatever id."""
+        at_ms, (stalled_ms, woke_ms) = fall.timestamp_ms, likeness.stall_ms
+        last_ms = woke_ms if abs(at_ms - stalled_ms) < _SKEW_MS else at_ms
+        # Processes that hear different nodes of a room see its fall begin at different times.
         row = self._database.execute(
             "SELECT seq, body FROM events INDEXED BY falls_by_time WHERE kind = 'fall' "
-            "AND timestamp_ms BETWEEN ?1 - ?2 AND ?1 + ?2 AND json_extract(body, '$.room') = ?3",
-            (fall.timestamp_ms, _SKEW_MS, fall.room),
+            "AND timestamp_ms BETWEEN ? AND ? AND json_extract(body, '$.room') = ? AND seq > ? "
+            "ORDER BY seq DESC",
+            (at_ms - _BURST_MS, last_ms + _BURST_MS, fall.room, is_new * likeness.after_cursor),
         ).fetchone()
+        if row is None and not is_new:  # its time has been corrected
+            query = "SELECT seq, body FROM events WHERE event_id = ?"
+            row = self._database.execute(query, (fall.event_id,)).fetchone()
         if row is None:
             return False
-        stored = msgspec.json.decode(row[1], type=Event)
+        merged = stored = msgspec.json.decode(row[1], type=Event)
         if (fall.flagged_until_ms or 0) >= (stored.flagged_until_ms or 0) - _SKEW_MS:
             merged = structs.replace(
                 stored,
@@ -130,6 +163,9 @@ class Journal:
                 movement_resumed=fall.movement_resumed,
                 movement_resumed_ms=fall.movement_resumed_ms,
             )
+        if is_new and stored.movement_resumed is not None:  # a late copy knows less
+            merged = structs.replace(stored, node_ids=merged.node_ids)
+        if (merged := acknowledged_as(fall, merged)) != stored:
             self._rewrite(row[0], merged)
         return True
 
@@ -140,20 +176,28 @@ class Journal:
             "AND (event_id = ?3 OR abs(timestamp_ms - ?4) <= ?5)",
             (incident.kind, incident.topic, incident.event_id, incident.timestamp_ms, _SKEW_MS),
         ).fetchone()
-        if row and incident.movement_resumed:
-            merged = structs.replace(
-                msgspec.json.decode(row[1], type=Event),
-                movement_resumed=True,
-                movement_resumed_ms=incident.movement_resumed_ms,
-            )
+        if row:
+            merged = acknowledged_as(incident, msgspec.json.decode(row[1], type=Event))
+            if incident.movement_resumed:
+                moved_ms = incident.movement_resumed_ms
+                merged = structs.replace(
+                    merged, movement_resumed=True, movement_resumed_ms=moved_ms
+                )
             self._rewrite(row[0], merged)
         return row is not None
 
     def _rewrite(self, seq: int, event: Event) -> None:
         self._database.execute(
-            "UPDATE events SET subject = ?, body = ?, acknowledged = ? WHERE seq = ?",
-            (_text(event.subject), _text(event), event.acknowledged, seq),
+            "UPDATE events SET subject = ?, body = ?, acknowledged = ?, timestamp_ms = ? "
+            "WHERE seq = ?",
+            (_text(event.subject), _text(event), event.acknowledged, event.timestamp_ms, seq),
         )
+
+    def redate(self, correction: Correction, after_cursor: int) -> None:
+        """Needs a transaction."""
+        rows = self._database.execute("SELECT seq, body FROM events WHERE seq > ?", (after_cursor,))
+        for seq, body in rows.fetchall():
+            self._rewrite(seq, correction.applied(msgspec.json.decode(body, type=Event), now_ms()))
 
     def acknowledge(self, event_id: str, granted: NodeFilter, who: str, note: str) -> Event | None:
         """The first acknowledgement stands. None for an event that is unknown or hidden."""
@@ -166,13 +210,7 @@ class Journal:
                 return None
             event = msgspec.json.decode(row[2], type=Event)
             if not event.acknowledged:
-                event = structs.replace(
-                    event,
-                    acknowledged=True,
-                    acknowledged_by=who,
-                    acknowledged_ms=now_ms(),
-                    note=note or UNSET,
-                )
+                event = acknowledged(event, who, note)
                 self._rewrite(row[0], event)
         return self._shown(row[0], event, granted)
 
@@ -327,6 +365,20 @@ class Journal:
 
     def _shown(self, seq: int, event: Event, granted: NodeFilter = ALL_NODES) -> Event:
         return structs.replace(event.shown(self._zone, granted), cursor=str(seq))
+
+
+def acknowledged(event: Event, who: str, note: str) -> Event:
+    return structs.replace(
+        event, acknowledged=True, acknowledged_by=who, acknowledged_ms=now_ms(), note=note or UNSET
+    )
+
+
+def acknowledged_as(other: Event, event: Event) -> Event:
+    """`event`, with the acknowledgement of its other form unless it has its own."""
+    if event.acknowledged or not other.acknowledged:
+        return event
+    names = ("acknowledged", "acknowledged_by", "acknowledged_ms", "note")
+    return structs.replace(event, **{name: getattr(other, name) for name in names})
 
 
 def _text(value: object) -> str:

@@ -5,10 +5,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 import trio
 
+from ruview_actors.duty.clock import Clock
 from ruview_actors.history.backlog import Backlog
+from ruview_actors.history.journal import acknowledged
 from ruview_actors.history.status import Recording, as_left, is_current, last_break
 from ruview_actors.history.store import Coverage, Store
 from ruview_actors.history.writer import HistoryWriter, Role, Routing
@@ -31,12 +34,21 @@ _GRACE_S = 2.0
 
 class History:
     def __init__(
-        self, settings: Settings, household: Household, backlog: Backlog, routing: Routing
+        self,
+        settings: Settings,
+        household: Household,
+        backlog: Backlog,
+        routing: Routing,
+        clock: Clock,
     ) -> None:
         self._settings, self._household, self._backlog = settings, household, backlog
-        self.writer = HistoryWriter(settings, household, backlog, routing)
+        self.writer = HistoryWriter(settings, household, backlog, routing, clock)
         # Questions have their own connection, so that a long one never delays a fall.
-        self._reader = Database(settings.home.history_file, partial(Store, settings))
+        self._reader = Database(
+            settings.home.history_file, partial(Store, settings), deadline_s=PATIENCE_S
+        )
+        self._acknowledging = trio.Lock()
+        self._askers: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
 
     def child(self) -> Supervisor:
         children = [Child("reader", self._own_reader), self.writer.child()]
@@ -64,7 +76,7 @@ class History:
     def open_incidents(self, granted: NodeFilter) -> tuple[Iterator[Event], int]:
         """The newest first, and how many there are. They include those not yet stored."""
         view, zone = self.writer.view, self._settings.time_zone
-        unstored = self._backlog.unstored_incidents()
+        unstored = self._backlog.open_incidents()
         if unstored:
             stored = {event.event_id for event in view.open_incidents.newest_first}
             # Another process has stored, and someone may have acknowledged, the older ones.
@@ -107,29 +119,49 @@ class History:
                 backlog.urgent.set()
                 await writer.next_change().wait()
 
-    async def use(self, work: Callable[[Store], T]) -> T:
-        """Run `work` on the history file, in a thread. Raises Refusal."""
+    async def use(self, work: Callable[[Store], T], agent: str = "") -> T:
+        """Run `work` on the history file, in a thread. Raises Refusal.
+
+        Agents take turns, so that one's many questions do not hold up another's.
+        """
+        queue = self._askers.setdefault(agent, trio.Lock())
+        with trio.move_on_after(PATIENCE_S) as waiting:
+            await queue.acquire()
+        if waiting.cancelled_caught:
+            raise _crowded()
         try:
             return await self._reader.use(work, within_s=PATIENCE_S)
         except Busy:
-            message = "Too many questions are waiting for history.db. Try again."
-            raise Refusal(Code.LIMIT_EXCEEDED, message, retry_after_ms=1000) from None
+            raise _crowded() from None
         except Unavailable as error:
             raise storage_refusal(str(error)) from None
+        finally:
+            queue.release()
 
     async def acknowledge(
         self, event_id: str, granted: NodeFilter, who: str, note: str
     ) -> Event | None:
+        """On the writer's connection, where no question is ahead of it."""
+        writer = self.writer
         await self.catch_up()
-        event = await self.use(
-            lambda store: store.journal.acknowledge(event_id, granted, who, note)
-        )
-        if event is None and self.writer.problem:  # it may be an incident that waits in memory
-            raise storage_refusal(self.writer.problem)
+        for incident in self._backlog.open_incidents() if writer.problem else ():
+            if incident.event_id == event_id.strip().lower():
+                if not incident.subject.is_visible(granted):
+                    break
+                self._backlog.acknowledge(incident := acknowledged(incident, who, note))
+                writer.announce()
+                return incident.shown(self._settings.time_zone, granted)
         try:
-            await self.writer.refresh()
+            async with self._acknowledging:  # one at a time, so that no fall waits behind them
+                event = await writer.database.use(
+                    lambda store: store.journal.acknowledge(event_id, granted, who, note),
+                    vital=True,
+                )
+                await writer.refresh()
         except Unavailable as error:
             raise storage_refusal(str(error)) from None
+        if event is None and writer.problem:  # it may wait in another process's memory
+            raise storage_refusal(writer.problem)
         return event
 
     async def _own_reader(self, context: Context[None]) -> None:
@@ -138,6 +170,11 @@ class History:
             await trio.sleep_forever()
         finally:
             await self._reader.aclose()
+
+
+def _crowded() -> Refusal:
+    message = "Too many questions are waiting for history.db. Try again."
+    return Refusal(Code.LIMIT_EXCEEDED, message, retry_after_ms=1000)
 
 
 def storage_refusal(problem: str) -> Refusal:

@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from filelock import BaseFileLock, FileLock, Timeout
 from msgspec import Struct
 
+from ruview_actors.duty.claims import read_claims
 from ruview_actors.history.store import Coverage
 from ruview_actors.household.machine import CHECKPOINT_S
-from ruview_actors.model.times import iso_utc, now_ms
+from ruview_actors.model.times import iso_utc, now_ms, to_ms
 from ruview_actors.settings.home import Home
 
 # A recording process writes at every checkpoint, so one that has missed three has stopped.
@@ -34,7 +34,7 @@ def last_break(coverage: Coverage) -> str:
 
 
 def is_current(coverage: Coverage) -> bool:
-    return now_ms() - coverage.written_ms < STALLED_MS
+    return abs(now_ms() - coverage.written_ms) < STALLED_MS
 
 
 def as_left(coverage: Coverage) -> Recording:
@@ -47,16 +47,19 @@ def as_left(coverage: Coverage) -> Recording:
 
 def seen_from_outside(home: Home, coverage: Coverage) -> Recording:
     """For a command that has no recorder. Blocks."""
-    try:
-        with recording_lock(home).acquire(blocking=False):
-            return _by_nobody(coverage)
-    except Timeout:
-        return as_left(coverage)
+    return as_left(coverage) if any(read_claims(home.data_dir)) else _by_nobody(coverage)
 
 
-def recording_lock(home: Home) -> BaseFileLock:
-    """Whoever holds it records. The system lets go of it for a process that is killed."""
-    return FileLock(f"{home.history_file}.recorder", mode=0o600, thread_local=False)
+def outage(coverage: Coverage, watching_since_at: float) -> str | None:
+    """For a process that takes over, if nobody was watching before it began to."""
+    gap_ms = (to_ms(watching_since_at) or now_ms()) - coverage.written_ms
+    pause = coverage.last_pause
+    paused_ms = pause.overlap_ms(coverage.written_ms, coverage.written_ms + gap_ms) if pause else 0
+    if not coverage.written_ms or gap_ms - paused_ms < STALLED_MS:
+        return None
+    hours, minutes = divmod(round(gap_ms / 60_000), 60)
+    length = f"{hours} h {minutes} min" if hours else f"{minutes} min"
+    return f"the home went unwatched for {length}, from {iso_utc(coverage.written_ms)}"
 
 
 def _by_nobody(coverage: Coverage) -> Recording:

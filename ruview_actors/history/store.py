@@ -3,19 +3,22 @@
 import heapq
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 
 from msgspec import Struct, structs
 
+from ruview_actors.duty.calendar import Correction
 from ruview_actors.history import minutes
-from ruview_actors.history.backlog import Batch
+from ruview_actors.history.backlog import Batch, is_erased
 from ruview_actors.history.deliveries import Deliveries
-from ruview_actors.history.journal import Journal, Pause
+from ruview_actors.history.journal import PLAINLY, Journal, Likeness, Pause
 from ruview_actors.household.memory import Erasure, Recollection, Saved, erased, node_key
 from ruview_actors.household.reports import Checkpoint
 from ruview_actors.model.events import Event, EventKind
 from ruview_actors.model.times import DAY_MS, MINUTE_MS, now_ms, to_ms
 from ruview_actors.settings.resolved import Settings
-from ruview_actors.storage.sqlite import StorageError, open_database, scrub, transaction
+from ruview_actors.storage.reserve import with_room
+from ruview_actors.storage.sqlite import StorageError, open_database, scrub, shrink, transaction
 
 _APPLICATION_ID = 0x52564849  # "RVHI"
 _MIGRATIONS = (
@@ -66,14 +69,10 @@ class Coverage(Struct, frozen=True):
     previous_ms: int = 0  # when the stretch before this one ended; 0 if there was none
     since_ms: int = 0  # recording has had no break since
     written_ms: int = 0  # history is stored up to here
-    hearing: bool = True  # whether any node reaches it
-    wanted_ms: int = 0  # when a process that does hear nodes last asked to take over
     last_pause: Pause | None = None  # from the journal
 
     def continued_by(self, checkpoint: Checkpoint) -> "Coverage":
-        progress = Coverage(
-            0, to_ms(checkpoint.since_at), to_ms(checkpoint.until_at), checkpoint.hearing
-        )
+        progress = Coverage(0, to_ms(checkpoint.since_at), to_ms(checkpoint.until_at))
         previous_ms, since_ms = self.previous_ms, self.since_ms
         if (
             not progress.since_ms - _SEAMLESS_MS
@@ -86,14 +85,13 @@ class Coverage(Struct, frozen=True):
             previous_ms=previous_ms,
             since_ms=since_ms,
             written_ms=progress.written_ms,
-            hearing=progress.hearing,
         )
 
 
 class Store:
     def __init__(self, settings: Settings) -> None:
         self.zone = settings.time_zone
-        self._layout = settings.layout
+        self._settings = settings
         self._retention_ms = int(settings.config.history.retention_days * DAY_MS)
         self._database = open_database(settings.home.history_file, _APPLICATION_ID, _MIGRATIONS)
         self.journal = Journal(self._database, self.zone)
@@ -108,33 +106,33 @@ class Store:
         return theirs, self._database.total_changes
 
     def coverage(self) -> Coverage:
-        if (row := self._database.execute("SELECT * FROM watch").fetchone()) is None:
+        query = "SELECT previous_ms, since_ms, written_ms FROM watch"
+        if (row := self._database.execute(query).fetchone()) is None:
             raise StorageError("its record of who is recording is missing")
         pauses = self.journal.pauses(1)
         return structs.replace(Coverage(*row), last_pause=pauses[-1] if pauses else None)
 
-    def ask_to_take_over(self) -> None:
-        self._database.execute("UPDATE watch SET wanted_ms = ?", (now_ms(),))
-
     def write(
-        self, batch: Batch, routes: Callable[[Event], Iterable[str]], applied: Erasures
+        self,
+        batch: Batch,
+        routes: Callable[[Event], Iterable[str]],
+        applied: Erasures,
+        likeness: Likeness = PLAINLY,
     ) -> None:
         """All or nothing. `applied` are the erasures that the household already knows of."""
         with transaction(self._database):
-            erasures = self.erasures()
-            purges = [each for each in erasures.values() if not each.forget]
-
-            def purged_ms(*node_ids: str) -> int:
-                return max(
-                    (p.before_ms for p in purges if p.node_id in (None, *node_ids)), default=0
-                )
-
+            erasures, now = self.erasures(), now_ms()
+            # An event that was given after a purge was applied is later, whatever its date.
+            news = [each for key, each in erasures.items() if key not in applied]
             changes = ((event, True) for event in batch.changes)
             for event, is_new in heapq.merge(changes, batch.incidents, key=_when):
-                if event.timestamp_ms >= purged_ms(*event.node_ids):
-                    self.journal.add(event, routes(event), is_new=is_new)
+                if not any(each.before_ms <= now and is_erased(event, each) for each in news):
+                    self.journal.add(event, routes(event), is_new=is_new, likeness=likeness)
+            purges = [each for each in erasures.values() if not each.forget]
             for piece in batch.slices:
-                minutes.add(self._database, piece.after(purged_ms(piece.node_id)))
+                ends = (p.before_ms for p in purges if p.node_id in (None, piece.node_id))
+                purged_ms = max((end_ms for end_ms in ends if end_ms <= now), default=0)
+                minutes.add(self._database, piece.after(purged_ms))
             if erasures.keys() <= applied.keys():
                 self._save(batch.saved)
             if batch.progress:
@@ -142,10 +140,14 @@ class Store:
 
     def _advance(self, progress: Checkpoint) -> None:
         merged = self.coverage().continued_by(progress)
-        self._database.execute("DELETE FROM watch")
         self._database.execute(
-            "INSERT INTO watch VALUES (?, ?, ?, ?, ?)", structs.astuple(merged)[:5]
+            "UPDATE watch SET previous_ms = ?, since_ms = ?, written_ms = ?",
+            (merged.previous_ms, merged.since_ms, merged.written_ms),
         )
+
+    def redate(self, correction: Correction, after_cursor: int) -> None:
+        with transaction(self._database):
+            self.journal.redate(correction, after_cursor)
 
     def recollection(self) -> Recollection:
         return Recollection(self._saved(), self.journal.topics_on())
@@ -174,7 +176,7 @@ class Store:
 
     def _erase(self, erasure: Erasure) -> None:
         """From the saved household now, and from running ones when they next look."""
-        kept = erased(self._saved(), self._layout, erasure, time.time())
+        kept = erased(self._saved(), self._settings.layout, erasure, time.time())
         self._database.execute("DELETE FROM household")
         self._save(kept)
         row = (erasure.node_id, erasure.before_ms, now_ms(), erasure.forget)
@@ -194,36 +196,64 @@ class Store:
     def minutes_of(self, node_id: str, first: int, end: int) -> bytes:
         return minutes.read(self._database, node_id, first, end)
 
-    def expire(self) -> None:
+    def expire(self, proved_ms: int) -> None:
         """Apply the retention period. An open incident outlives it."""
-        now = now_ms()
+        now, before_ms = now_ms(), proved_ms - self._retention_ms
+        self._in_steps(None, before_ms, keep_open=True)
         with transaction(self._database):
-            self.journal.erase(None, now - self._retention_ms, keep_open=True)
-            minutes.erase(self._database, None, (now - self._retention_ms) // MINUTE_MS)
             self._database.execute(
                 "DELETE FROM purges WHERE purged_ms NOT BETWEEN ? AND ?",
                 (now - _PURGE_MEMORY_MS, now),
             )
+
+        shrink(self._database)
+
+    def _in_steps(self, node_id: str | None, end_ms: int, *, keep_open: bool) -> tuple[int, int]:
+        """Erase a day at a time, since on a full disk only a little can be logged."""
+        events = days = 0
+        (first,) = self._database.execute("SELECT min(day) FROM days").fetchone()
+        starts = self._database.execute(
+            "SELECT day * ?1 FROM days WHERE day > ?2 UNION "
+            "SELECT timestamp_ms / ?1 * ?1 FROM events ORDER BY 1",
+            (DAY_MS, first),
+        ).fetchall()
+
+        def erase(until_ms: int) -> tuple[int, int]:
+            minute = until_ms // MINUTE_MS if keep_open else -(-until_ms // MINUTE_MS)
+            with transaction(self._database):
+                count = self.journal.erase(node_id, until_ms, keep_open=keep_open)
+                return count, minutes.erase(self._database, node_id, minute)
+
+        for until_ms in (*(start for (start,) in starts if start < end_ms), end_ms):
+            counts = with_room(self._settings.home.data_dir, partial(erase, until_ms))
+            events, days = events + counts[0], days + counts[1]
+        return events, days
 
     def purge(self, node_id: str | None, before_ms: int | None) -> tuple[int, int]:
         """Return how many events and node-days were erased. `scrub` must follow."""
         now = now_ms()
         # With no time given, what a wrong clock dated in the future goes too.
         end_ms = 2**62 if before_ms is None else before_ms
+        events, days = self._in_steps(node_id, end_ms, keep_open=False)
+        finish = partial(self._finish_purge, node_id, end_ms, min(end_ms, now))
+        with_room(self._settings.home.data_dir, finish)
+        return events, days
+
+    def _finish_purge(self, node_id: str | None, end_ms: int, before_ms: int) -> None:
+        """Tell running processes, and erase what they wrote meanwhile."""
         with transaction(self._database):
-            events = self.journal.erase(node_id, end_ms, keep_open=False)
-            days = minutes.erase(self._database, node_id, -(-end_ms // MINUTE_MS))
-            self._erase(Erasure(node_id, min(end_ms, now)))
+            self.journal.erase(node_id, end_ms, keep_open=False)
+            minutes.erase(self._database, node_id, -(-end_ms // MINUTE_MS))
+            self._erase(Erasure(node_id, before_ms))
             if node_id is None:
                 self._database.execute(
                     "UPDATE watch SET previous_ms = 0, "
                     "since_ms = min(max(since_ms, ?1), written_ms) WHERE previous_ms < ?1",
-                    (min(end_ms, now),),
+                    (before_ms,),
                 )
-        return events, days
 
     def scrub(self) -> None:
-        if not scrub(self._database):
+        if not with_room(self._settings.home.data_dir, partial(scrub, self._database)):
             raise StorageError("another program is reading it; close that and purge again")
 
 

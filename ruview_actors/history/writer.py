@@ -1,8 +1,8 @@
 """The actor that writes the history file, or stands by while another process does.
 
-Every process has a household. The one that holds the lock stores what its household gives; the
-others keep their last minutes in memory, so that whoever takes over can store what a killed
-process had not.
+Every process has a household. The one on duty stores all that its household gives. The others store
+only their falls, which they alone may have heard, and keep their last minutes in memory, so that
+whoever takes over can store what a killed or frozen process had not.
 """
 
 import logging
@@ -12,20 +12,24 @@ from functools import partial
 from typing import Protocol
 
 import trio
-from filelock import Timeout
 from msgspec import Struct, structs
 
-from ruview_actors.history.backlog import Backlog
+from ruview_actors.duty.claims import ClaimFiles
+from ruview_actors.duty.clock import Clock
+from ruview_actors.duty.handover import Rank
+from ruview_actors.duty.lease import Handled, Lease
+from ruview_actors.history.backlog import Backlog, Batch
 from ruview_actors.history.counting import SecondCounter
-from ruview_actors.history.journal import OpenIncidents
-from ruview_actors.history.status import recording_lock
+from ruview_actors.history.journal import Likeness, OpenIncidents
+from ruview_actors.history.status import outage
 from ruview_actors.history.store import Coverage, Erasures, Store
+from ruview_actors.history.untold import Untold, is_among
 from ruview_actors.household.actor import Household
-from ruview_actors.household.memory import Recollection
 from ruview_actors.model.events import Event
 from ruview_actors.model.times import now_ms
 from ruview_actors.settings.resolved import Settings
-from ruview_actors.storage.database import Database, Unavailable
+from ruview_actors.storage.database import Database, Stuck, Unavailable
+from ruview_actors.storage.reserve import set_aside
 from supervisors import Child, Context
 
 logger = logging.getLogger(__name__)
@@ -33,14 +37,15 @@ logger = logging.getLogger(__name__)
 POLL_INTERVAL_S = 0.25
 EXPIRY_INTERVAL_S = 3600.0
 _START_PATIENCE_S = 0.5
-_HANDOVER_S = 2.0
+DEADLINE_S = 4.0  # after which an incident is alerted without being stored
 _REPLAY_MARGIN_S = 60.0
+_HEAD_START_MS = 1000  # for the process on duty, which stores a fall in order with the rest
+_UNFIT_AFTER_S = 10.0
 
 
 class Role(Enum):
-    UNDECIDED = auto()  # the lock has not been tried, or cannot be
-    STANDING_BY = auto()  # another process holds it
-    TAKING_OVER = auto()  # this one does, and has yet to read what the last left
+    STANDING_BY = auto()  # it does not hold the lease, and sends nothing
+    TAKING_OVER = auto()  # it does, and has yet to read what the last holder left
     LEADING = auto()
 
 
@@ -67,16 +72,22 @@ class HistoryWriter:
     """What the actor publishes: `role`, `problem` and `view`. All else is made in its run."""
 
     def __init__(
-        self, settings: Settings, household: Household, backlog: Backlog, routing: Routing
+        self,
+        settings: Settings,
+        household: Household,
+        backlog: Backlog,
+        routing: Routing,
+        clock: Clock,
     ) -> None:
-        self.settings, self.household, self.backlog, self.routing = (
-            settings,
-            household,
-            backlog,
-            routing,
-        )
-        self.database = Database(settings.home.history_file, partial(Store, settings))
-        self.role = Role.UNDECIDED
+        self.settings, self.household, self.backlog = settings, household, backlog
+        self.routing, self.clock = routing, clock
+        path = settings.home.history_file
+        self.database = Database(path, partial(Store, settings), deadline_s=DEADLINE_S)
+        self.lease = Lease(ClaimFiles(settings.home.data_dir), self._standing, self._wake)
+        self.serves = False  # `serve` outranks the others
+        self.led_term = 0  # of the lease, once it has taken over in it
+        self.unconfirmed: _Write | None = None  # one that outlasted its deadline
+        self._untold, self._stored_at, self._heard_at = Untold(), math.inf, -math.inf
         self.problem: str | None = "history.db is being opened"
         self.view = FileView()
         self.applied: Erasures | None = None  # None until the file has first been read
@@ -84,6 +95,25 @@ class HistoryWriter:
 
     def child(self) -> Child:
         return Child("writer", self._run)
+
+    @property
+    def role(self) -> Role:
+        if not self.lease.is_held:
+            return Role.STANDING_BY
+        return Role.LEADING if self.led_term == self.lease.term else Role.TAKING_OVER
+
+    def reconfigure(self) -> None:
+        """The alert rules have changed, and a new one must hear of what is open."""
+        self.led_term = 0
+        self._wake()
+
+    def note_incidents(self) -> None:
+        marks, backlog = self.lease.handled_elsewhere, self.backlog
+        backlog.told_elsewhere = {
+            each.event_id for each in backlog.open_incidents() if is_among(each, marks)
+        }
+        now = trio.current_time()
+        self._untold.note(backlog.unstored_incidents(), now, on_duty=self.lease.is_held)
 
     def next_change(self) -> trio.Event:
         """Is set when the view, the problem or the role next changes."""
@@ -99,12 +129,39 @@ class HistoryWriter:
             self.view = view
             self.announce()
 
+    def _wake(self) -> None:
+        self.backlog.urgent.set()
+        self.announce()
+
+    def _standing(self) -> tuple[Rank, Handled]:
+        now = trio.current_time()
+        self.note_incidents()
+        if not self.problem or now < self._stored_at:
+            self._stored_at = now
+        nodes = self.household.snapshot(now).nodes.values()
+        if any(node.heard and not node.simulator for node in nodes):
+            self._heard_at = now
+        rank = Rank(
+            # It starts after the writer, and a restart takes moments.
+            follows=self.household.running or self.applied is None,
+            has_untold=bool(self.problem) and self._untold.needs_duty(now),
+            stores=now - self._stored_at < _UNFIT_AFTER_S,
+            hears=now - self._heard_at < _UNFIT_AFTER_S,
+            serves=self.serves,
+        )
+        return rank, self._untold.handled
+
     async def _run(self, context: Context[None]) -> None:
         shift = _Shift(self)
         try:
             async with trio.open_nursery() as nursery:
                 ready = trio.Event()
-                nursery.start_soon(shift.keep, ready)
+
+                async def begin() -> None:
+                    await nursery.start(self.lease.keep)
+                    await shift.keep(ready)
+
+                nursery.start_soon(begin)
                 # A locked or slow disk must not keep live reads from starting.
                 with trio.move_on_after(_START_PATIENCE_S):
                     await ready.wait()
@@ -112,14 +169,18 @@ class HistoryWriter:
         finally:
             with trio.CancelScope(shield=True):
                 try:
-                    if self.role is Role.LEADING:
-                        await shift.round()
+                    await shift.round(is_last=True)
                 finally:
-                    await shift.step_down(Role.UNDECIDED)
+                    await self.lease.give_up()
                     self.problem = "the part that records is restarting"
                     self.view = structs.replace(self.view, version=None)
                     self.announce()
                     await self.database.aclose()
+
+
+class _Write(Struct):
+    batch: Batch
+    is_done: bool = False  # set in the thread, so that none is counted twice
 
 
 class _Shift:
@@ -129,8 +190,11 @@ class _Shift:
         self._writer, self._backlog, self._use = writer, writer.backlog, writer.database.use
         self._history = writer.settings.config.history
         self._counter = SecondCounter(with_rates=self._history.record_vitals)
-        self._lock = recording_lock(writer.settings.home)
-        self._expire_at = self._bid_at = -math.inf
+        self._expire_at = -math.inf
+        self._queued_cursor = 0
+        self._written_ms = writer.view.coverage.written_ms  # as far as the backlog allows for
+        self._jumps, self._set_cursor = -1, 0  # the last cursor when the clock was last set
+        self._corrected = set(writer.clock.corrections)
 
     async def keep(self, ready: trio.Event) -> None:
         while True:
@@ -140,35 +204,31 @@ class _Shift:
             with trio.move_on_after(POLL_INTERVAL_S):
                 await self._backlog.urgent.wait()
 
-    async def round(self) -> None:
+    async def round(self, *, is_last: bool = False) -> None:
         writer, problem = self._writer, None
-        self._backlog.count_spans(self._counter)
+        writer.note_incidents()
         try:
+            if writer.unconfirmed:
+                await self._write(writer.unconfirmed)
+            self._backlog.count_spans(self._counter)
             if writer.applied is None:
                 await self._recall()
-            if not self._lock.is_locked and trio.current_time() >= self._bid_at:
-                await self._bid()
+            await self._follow_clock()
             if writer.role is Role.TAKING_OVER:
                 await self._take_over()
-            await (self._lead() if writer.role is Role.LEADING else self._stand_by())
+            await (self._lead() if writer.role is Role.LEADING else self._stand_by(is_last))
             self._apply_erasures()
         except Unavailable as error:
             problem = str(error)
             if problem != writer.problem:
                 logger.error("nothing is being recorded: %s", error.__cause__ or error)
             writer.view = structs.replace(writer.view, version=None)
+            writer.note_incidents()
         if problem or writer.problem:
             writer.problem = problem
             writer.announce()
 
-    async def step_down(self, role: Role) -> None:
-        self._writer.role = role
-        if self._lock.is_locked:
-            await trio.to_thread.run_sync(self._lock.release)
-            self._writer.announce()
-
     async def _recall(self) -> None:
-        await self._bid()  # first, so that an unreadable file still has one process to alert
         erasures, recollection = await self._use(lambda s: (s.erasures(), s.recollection()))
         self._writer.applied = erasures
         self._writer.household.amend(recollection)
@@ -177,87 +237,112 @@ class _Shift:
         writer = self._writer
         for key, erasure in writer.view.erasures.items():
             if key not in (writer.applied or {}):
-                self._backlog.drop_saved()
+                # Whatever the clock said then, it erases nothing that is yet to come.
+                erasure = structs.replace(erasure, before_ms=min(erasure.before_ms, now_ms()))
+                self._backlog.erase(erasure)
                 writer.household.amend(erasure)
         writer.applied = writer.view.erasures
 
-    async def _bid(self) -> None:
-        home = self._writer.settings.home
-
-        def acquire() -> None:
-            home.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._lock.acquire(blocking=False)
-
-        if self._lock.is_locked:
+    async def _follow_clock(self) -> None:
+        clock, since = self._writer.clock, self._set_cursor
+        clock.check()
+        if (jumps := clock.jumps) == self._jumps:
             return
-        try:
-            await trio.to_thread.run_sync(acquire)
-        except Timeout:
-            self._writer.role = Role.STANDING_BY
-        except OSError as error:
-            self._writer.role = Role.UNDECIDED
-            raise Unavailable(
-                home.history_file, f"it cannot be locked: {error.strerror}"
-            ) from error
-        else:
-            self._writer.role = Role.TAKING_OVER
+        corrections = [each for each in clock.corrections if each not in self._corrected]
+        is_leading = self._writer.role is Role.LEADING
+
+        def correct(store: Store) -> int:
+            for correction in corrections if is_leading else ():
+                store.redate(correction, since)
+            return store.journal.last_cursor()
+
+        self._set_cursor, self._jumps = await self._use(correct), jumps
+        self._corrected = set(clock.corrections) & {*self._corrected, *corrections}
 
     async def _take_over(self) -> None:
-        writer = self._writer
-
-        def prepare(store: Store) -> tuple[Coverage, Recollection]:
-            for key in writer.routing.fall_keys:
-                store.journal.queue_open_incidents(key)
-            return store.coverage(), store.recollection()
-
-        stored, recollection = await self._use(prepare)
+        writer, term = self._writer, self._writer.lease.term
+        stored, recollection = await self._use(lambda s: (s.coverage(), s.recollection()))
         self._backlog.count_spans(self._counter)
-        if stored.written_ms != writer.view.coverage.written_ms:
+        if stored.written_ms != self._written_ms:
             self._backlog.drop_history(min(stored.written_ms, now_ms()))
+        if words := outage(stored, writer.household.watching_since_at):
+            logger.warning("%s", words)
         writer.household.amend(recollection)
-        writer.role = Role.LEADING
+        await self._queue_open_incidents()
+        writer.led_term = term
         writer.announce()
+
+    async def _queue_open_incidents(self) -> None:
+        """For rules that are new, or that the process which stored an incident did not have."""
+        keys = self._writer.routing.fall_keys
+
+        def queue(store: Store) -> int:
+            cursor = store.journal.last_cursor()
+            for key in keys:
+                store.journal.queue_open_incidents(key)
+            return cursor
+
+        self._queued_cursor = await self._use(queue, vital=True)
 
     async def _lead(self) -> None:
         writer = self._writer
-        while self._backlog:
-            await self._write()
+        if trio.current_time() >= self._expire_at:
+            await self._expire()  # first, since on a full disk it may make room
+        while self._backlog and writer.role is Role.LEADING:
+            writer.note_incidents()
+            await self._write(_Write(self._backlog.peek()))
+            self._apply_erasures()
         await writer.refresh()
-        now = trio.current_time()
-        if now >= self._expire_at:
-            await self._use(Store.expire)
-            self._expire_at = now + EXPIRY_INTERVAL_S
-        # A process that reaches no node, as with a wrong address, makes way for one that does.
-        is_wanted = abs(now_ms() - writer.view.coverage.wanted_ms) < _HANDOVER_S * 1000
-        if is_wanted and not self._is_hearing():
-            await self.step_down(Role.STANDING_BY)
-            self._bid_at = now + _HANDOVER_S
+        newest = writer.view.open_incidents.newest_first
+        if newest and int(newest[0].cursor or 0) > self._queued_cursor:
+            await self._queue_open_incidents()
+            await writer.refresh()
 
-    async def _write(self) -> None:
-        writer, batch = self._writer, self._backlog.peek()
+    async def _expire(self) -> None:
+        settings, proved_ms = self._writer.settings, self._writer.clock.proved_ms()
+
+        def tidy(store: Store) -> None:
+            store.expire(proved_ms)
+            set_aside(settings.home.data_dir)
+            set_aside(settings.home.config_dir)
+
+        self._expire_at = trio.current_time() + EXPIRY_INTERVAL_S
+        await self._use(tidy)
+
+    async def _write(self, attempt: _Write) -> None:
+        writer, clock = self._writer, self._writer.clock
+        likeness = Likeness(self._set_cursor if clock.is_behind else 0, clock.stall_ms)
+        batch = attempt.batch.corrected(clock.corrections)
 
         def write(store: Store) -> FileView:
-            store.write(batch, writer.routing.keys_for, writer.applied or {})
+            if not attempt.is_done:
+                store.write(batch, writer.routing.keys_for, writer.applied or {}, likeness)
+                attempt.is_done = True
             return _look(store, writer.view)
 
-        writer.view = await self._use(write)
-        self._backlog.stored(batch)
+        writer.unconfirmed = attempt
+        try:
+            writer.view = await self._use(write, vital=any(new for _, new in batch.incidents))
+        except Unavailable as error:
+            if not (attempt.is_done or isinstance(error, Stuck)):
+                writer.unconfirmed = None
+            raise
+        writer.unconfirmed = None
+        self._backlog.stored(attempt.batch)
+        if batch.progress:
+            self._written_ms = writer.view.coverage.written_ms
         writer.announce()
 
-    async def _stand_by(self) -> None:
-        before = self._writer.view.coverage
+    async def _stand_by(self, is_last: bool) -> None:
+        if (falls := self._backlog.peek_falls(0 if is_last else _HEAD_START_MS)).incidents:
+            await self._write(_Write(falls))
         await self._writer.refresh()
         coverage = self._writer.view.coverage
-        if coverage.written_ms != before.written_ms:
+        if coverage.written_ms != self._written_ms:
+            self._written_ms = coverage.written_ms
             margin_s = _REPLAY_MARGIN_S + self._history.silent_after_s
             self._backlog.drop_events(min(coverage.written_ms, now_ms()) - int(margin_s * 1000))
             self._backlog.drop_history(min(coverage.written_ms, now_ms()))
-        if not coverage.hearing and self._is_hearing():
-            await self._use(Store.ask_to_take_over)
-
-    def _is_hearing(self) -> bool:
-        nodes = self._writer.household.snapshot(trio.current_time()).nodes
-        return any(node.heard and not node.simulator for node in nodes.values())
 
 
 def _look(store: Store, known: FileView) -> FileView:

@@ -7,6 +7,7 @@ import attrs
 
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.text import quoted
+from ruview_actors.places import home_directories
 
 
 @attrs.frozen
@@ -20,12 +21,8 @@ class Home:
 
     @classmethod
     def locate(cls, environ: Mapping[str, str]) -> "Home":
-        if directory := environ.get("RUVIEW_HOME", "").strip():
-            return cls.at(user_path(directory, "RUVIEW_HOME").absolute())
-        import platformdirs
-
-        directories = platformdirs.PlatformDirs("ruview-actors", appauthor=False)
-        return cls(directories.user_config_path, directories.user_data_path)
+        directories = home_directories(environ)
+        return cls(*(user_path(each, "RUVIEW_HOME").absolute() for each in directories))
 
     def create(self) -> None:
         for directory in {self.config_dir, self.data_dir}:
@@ -52,6 +49,10 @@ class Home:
     @property
     def history_file(self) -> Path:
         return self.data_dir / "history.db"
+
+    @property
+    def clock_file(self) -> Path:
+        return self.data_dir / "clock.json"
 
 
 def user_path(spelled: str, source: str) -> Path:

@@ -1,0 +1,75 @@
+"""Keeps a process's claim to duty renewed, for as long as whoever does the job runs it."""
+
+import logging
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import trio
+
+from ruview_actors.duty.claims import Board
+from ruview_actors.duty.handover import BEAT_S, Contender, Moment, Rank, State
+from ruview_actors.storage.database import FAULTS
+from ruview_actors.storage.worker import Crowded, Hung, Worker
+
+logger = logging.getLogger(__name__)
+
+_DEADLINE_S = 3.0
+Handled = tuple[tuple[int, int], ...]
+
+
+def moment() -> Moment:
+    return Moment(trio.current_time(), time.monotonic())
+
+
+class Lease:
+    def __init__(
+        self,
+        board: Board,
+        standing: Callable[[], tuple[Rank, Handled]],
+        on_change: Callable[[], None],
+    ) -> None:
+        self._board, self._standing, self._on_change = board, standing, on_change
+        self._worker = Worker(_DEADLINE_S)
+        self._contender = Contender(secrets.token_hex(8))
+        self.term = 0  # counts the times that duty was taken up
+
+    @property
+    def is_held(self) -> bool:
+        """Ask right before each act: it turns false by itself while the process is frozen."""
+        return self._contender.is_on_duty(moment())
+
+    @property
+    def handled_elsewhere(self) -> list[tuple[int, int]]:
+        return [mark for rival in self._contender.rivals for mark in rival.handled]
+
+    async def keep(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        """Started after the first beat."""
+        await self._beat()
+        task_status.started()
+        while True:
+            await trio.sleep(BEAT_S if self._contender.state is State.HOLDING else BEAT_S / 2)
+            await self._beat()
+
+    async def give_up(self) -> None:
+        self._contender = Contender(self._contender.name)
+        with suppress(Crowded, Hung, *FAULTS):
+            await self._worker.run(self._board.withdraw)
+
+    async def _beat(self) -> None:
+        contender, was_held = self._contender, self.is_held
+        claim = contender.claim(*self._standing(), moment())
+        try:
+            others = await self._worker.run(partial(self._board.exchange, contender.name, claim))
+        except (Crowded, Hung, *FAULTS) as error:
+            if contender.state is not State.ALONE:
+                cause = str(error) or "no answer"
+                logger.error("cannot agree on duty, so an alert may be sent twice: %s", cause)
+            others = None
+        was_held &= self.is_held
+        contender.see(others, moment())
+        if self.is_held != was_held:
+            self.term += self.is_held
+            self._on_change()

@@ -1,0 +1,68 @@
+"""The way in to a running `serve`, for whoever can read its home.
+
+`serve` listens on a loopback port of its own, and names it in a private file with two secrets: the
+knock that lets a caller in, and the answer by which the caller knows that it is no impostor.
+"""
+
+# ruff: noqa: PTH  (pathlib is slow to import)
+
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+
+from ruview_actors.places import readable_places, remove
+
+VERSION = b"1"
+SUFFIX = ".door"
+BEAT_S = 0.5  # `serve` sends an empty line this often
+SILENCE_S = 2.5  # after which it counts as frozen
+
+
+def knock(data_dir: str, agent: str, tools: str = "") -> socket.socket | None:
+    """A connection on which MCP goes as on stdio, or None if no `serve` lets us in. Blocks."""
+    for path in _doors(data_dir):
+        connection = socket.socket()
+        with suppress(OSError, ValueError):
+            with open(path, "rb") as file:
+                version, port, secret, answer = file.read(256).split()
+            if version == VERSION:
+                connection.settimeout(SILENCE_S)
+                connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                connection.connect(("127.0.0.1", int(port)))
+                terms = (text.encode().hex().encode() for text in (agent, tools))
+                connection.sendall(b" ".join((secret, *terms)) + b"\n")
+                if connection.recv(len(answer)) == answer:
+                    return connection
+        connection.close()
+    return None
+
+
+def _doors(data_dir: str) -> Iterator[str]:
+    if sys.platform == "win32":
+        return  # its pipes cannot be polled, which the relay needs
+    for place in readable_places(data_dir):
+        with suppress(OSError):
+            for name in sorted(os.listdir(place)):
+                if name.endswith(SUFFIX) and _may_be_running(name.partition("-")[0]):
+                    yield os.path.join(place, name)
+
+
+def clear_abandoned(data_dir: str) -> None:
+    """Remove the files that killed processes left."""
+    for place in readable_places(data_dir):
+        with suppress(OSError):
+            for name in os.listdir(place):
+                if name.endswith(SUFFIX) and not _may_be_running(name.partition("-")[0]):
+                    remove(os.path.join(place, name))
+
+
+def _may_be_running(pid: str) -> bool:
+    try:
+        os.kill(int(pid), 0)
+    except (ProcessLookupError, ValueError):
+        return False
+    except PermissionError:
+        pass
+    return True
