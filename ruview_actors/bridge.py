@@ -30,7 +30,7 @@ from ruview_actors.sessions.fan_out import FanOut
 from ruview_actors.sessions.registry import Sessions
 from ruview_actors.sessions.subscription import Subscriptions
 from ruview_actors.settings.resolved import Settings, load_settings
-from ruview_actors.tools.catalogue import load_catalogue, spellings
+from ruview_actors.tools.catalogue import Catalogue, load_catalogue, spellings
 from ruview_actors.tools.gate.gate import Gate, LongPoll
 from ruview_actors.tools.waiting import Waits
 from ruview_actors.vectors.service import Vectors
@@ -93,6 +93,11 @@ class Bridge:
 
         return following_events(self, agent)
 
+    def catalogue_of(self, tools: str) -> Catalogue:
+        """What `--tools` would offer. Raises SetupError."""
+        globs = tuple(filter(None, map(str.strip, tools.split(","))))
+        return load_catalogue(globs, self._plugins.tools if self._plugins else ())
+
     def find_tool(self, name: str) -> "Tool":
         if name not in self._tools:
             raise Refusal(Code.INVALID_PARAMS, f"There is no tool {quoted(name)}.")
@@ -108,7 +113,7 @@ class Bridge:
             result = await result.finish(result.seconds)
         return msgspec.json.decode(result)
 
-    def _root(self, transport: Child | None) -> Supervisor:
+    def _root(self, transports: Sequence[Child]) -> Supervisor:
         """Stopped in reverse, so each part outlives those that write to it."""
         children: list[Child | Supervisor | DynamicSupervisor] = [
             self.clock.child(),
@@ -124,7 +129,7 @@ class Bridge:
             self._waits.child(),
             self.sessions.child(),
             *(self._plugins.children() if self._plugins else []),
-            *([transport] if transport else []),
+            *transports,
         ]
         return Supervisor(
             "root",
@@ -148,6 +153,7 @@ async def open_bridge(
     tools: Sequence["Tool"] = (),
     children: Sequence["Actor"] = (),
     transport: Callable[[Bridge], Child] | None = None,
+    door: Callable[[Bridge], Child] | None = None,
     exposed: bool = False,
 ) -> AsyncIterator[Bridge]:
     """Run a bridge on `settings`, by default the owner's. It does not wait for any upstream.
@@ -167,7 +173,8 @@ async def open_bridge(
     bridge = Bridge(settings, plugins=plugins, exposed=exposed)
     if plugins:
         plugins.bridge = bridge
-    root = bridge._root(transport(bridge) if transport else None)
+    bridge.history.writer.serves = door is not None
+    root = bridge._root([make(bridge) for make in (door, transport) if make])
     async with open_tree(root, on_event=bridge._on_event) as bridge.tree:
         bridge.started.set()
         yield bridge

@@ -1,7 +1,5 @@
 """Where a home is, and where its processes meet. The relay needs it, so it imports little."""
 
-# ruff: noqa: PTH  (pathlib is slow to import)
-
 import os
 import stat
 import sys

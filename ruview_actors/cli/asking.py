@@ -49,12 +49,12 @@ def with_target(command: Callable[..., None]) -> Callable[..., None]:
         "--url",
         type=URL,
         envvar="RUVIEW_MCP_URL",
-        help="A bridge's address.  [default: $RUVIEW_MCP_URL, else this machine's `serve` if it "
+        help="A bridge's address.  [default: $RUVIEW_MCP_URL, else this home's `serve` if it "
         "runs, else a bridge started for this command]",
     )
     @token_file_option
-    @click.option("--agent", type=AGENT, help="Start a bridge for this command, as this agent.")
-    @click.option("--demo", is_flag=True, help="Start one on the built-in household.")
+    @click.option("--agent", type=AGENT, help="Whose grants apply.  [default: local]")
+    @click.option("--demo", is_flag=True, help="Ask the built-in household.")
     @functools.wraps(command)
     def choose(
         url: str | None, token_file: Path | None, agent: str | None, demo: bool, **others: Any
@@ -63,7 +63,9 @@ def with_target(command: Callable[..., None]) -> Callable[..., None]:
             return command(target=Target(url, read_token(token_file, os.environ)), **others)
         source = click.get_current_context().get_parameter_source("url")
         if source is ParameterSource.COMMANDLINE or token_file:
-            raise SetupError("--agent and --demo start a bridge, so they take no URL or token.")
+            raise SetupError(
+                "--agent and --demo ask a bridge of this home, so they take no URL or token."
+            )
         return command(target=Target(agent=agent, demo=demo), **others)
 
     return choose

@@ -15,9 +15,7 @@ from ruview_actors.model.structuring import suggest
 from ruview_actors.model.text import printable, quoted
 
 if TYPE_CHECKING:
-    from mcp_types import Tool
-
-    from ruview_actors.cli.remote.connection import Remote
+    from ruview_actors.cli.remote.connection import Remote, Tool
 
 _LONGEST_CALL_S = 3700  # a long poll lasts an hour at most
 _WITHOUT_READINGS = ("ruview_policy_", "ruview_history_", "ruview_events_", "ruview_subscription_")

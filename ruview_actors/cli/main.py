@@ -103,6 +103,7 @@ def cli() -> None:
     """
 
 
-def main() -> None:
+def main(talk: object = None) -> None:
+    """`talk` is what `stdio` has relayed so far."""
     defer_for_start_up()
-    cli(prog_name="ruview-actors")
+    cli(prog_name="ruview-actors", obj=talk)

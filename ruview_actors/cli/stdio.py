@@ -27,7 +27,7 @@ FindServe = Callable[[], socket.socket | None]
 @click.option("--agent", type=AGENT, default="local", show_default=True, help="Whose grants apply.")
 @run_options
 @click.pass_obj
-def stdio(begun: Talk | None, agent: str, **flags: Any) -> None:
+def stdio(begun: Talk | None, /, agent: str, **flags: Any) -> None:
     """Serve MCP on stdin and stdout, for a client that starts this command.
 
     While `serve` runs for this home, the answers come from it.
@@ -40,7 +40,9 @@ def stdio(begun: Talk | None, agent: str, **flags: Any) -> None:
     connection = find_serve() if is_live and not begun else None
     with claimed_stdout() as stdout:
         while not (connection and relay(connection, talk, 0, stdout)):
-            connection = _run_own_bridge(agent, options, talk, stdout, find_serve if is_live else None)
+            connection = _run_own_bridge(
+                agent, options, talk, stdout, find_serve if is_live else None
+            )
             if connection is None:
                 return
 

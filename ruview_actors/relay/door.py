@@ -4,8 +4,6 @@
 knock that lets a caller in, and the answer by which the caller knows that it is no impostor.
 """
 
-# ruff: noqa: PTH  (pathlib is slow to import)
-
 import os
 import socket
 import sys

@@ -18,6 +18,7 @@ from ruview_actors.model.errors import SetupError
 from ruview_actors.places import create_file, remove
 from ruview_actors.relay import door
 from ruview_actors.server.protocol.core import Core
+from ruview_actors.server.protocol.first_readings import FirstReadings
 from ruview_actors.server.stdio import StdioTransport
 from ruview_actors.storage.worker import Crowded, Hung, Worker
 from supervisors import Child, Context
@@ -29,21 +30,25 @@ _MAX_STRANGERS = 32  # who have yet to knock
 _MAX_KNOCK_BYTES = 8192
 
 
-class LocalDoor:
+def local_door(bridge: Bridge) -> Child:
+    return Child("door", _Door(bridge).run)
+
+
+class _Door:
     def __init__(self, bridge: Bridge) -> None:
         self._bridge, self._worker = bridge, Worker(2.0)
+        self._first_readings = FirstReadings(bridge)  # counted from this process's start
         self._core_for: Callable[[str], Core] = lru_cache(maxsize=16)(self._new_core)
         self._secret, self._answer = secrets.token_hex(32).encode(), secrets.token_hex(32).encode()
         self._strangers: dict[trio.CancelScope, None] = {}
         self._callers = trio.CapacityLimiter(MAX_CALLERS)
 
-    def child(self) -> Child:
-        return Child("door", self._run)
-
     def _new_core(self, tools: str) -> Core:
-        return Core(self._bridge, self._bridge.catalogue_of(tools))
+        core = Core(self._bridge, self._bridge.catalogue_of(tools))
+        core.first_readings = self._first_readings
+        return core
 
-    async def _run(self, context: Context[None]) -> None:
+    async def run(self, context: Context[None]) -> None:
         if sys.platform == "win32":
             context.started()
             await trio.sleep_forever()

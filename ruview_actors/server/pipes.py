@@ -34,12 +34,12 @@ def claimed_stdout() -> Iterator[int]:
 class Input:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._polled = _can_poll(descriptor)
+        self.polled = _can_poll(descriptor)
 
     async def read(self) -> bytes:
         """Empty at the end."""
         try:
-            if self._polled:
+            if self.polled:
                 await trio.lowlevel.wait_readable(self._descriptor)
                 return os.read(self._descriptor, _READ_BYTES)
             return await trio.to_thread.run_sync(
@@ -54,25 +54,25 @@ class Output:
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
-        self._polled = _can_poll(descriptor)
-        if self._polled and sys.platform != "win32":
+        self.polled = _can_poll(descriptor)
+        if self.polled and sys.platform != "win32":
             os.set_blocking(descriptor, False)
-        self._backlog = bytearray()
+        self.backlog = bytearray()
         self._held: dict[bytes, None] = {}
         self._has_backlog = trio.lowlevel.ParkingLot()
         self._progress = trio.lowlevel.ParkingLot()
 
     def send(self, message: bytes) -> None:
         line = message + b"\n"
-        if self._polled and not self._backlog:
+        if self.polled and not self.backlog:
             with suppress(OSError):  # `pump` waits for room, or meets the error again and ends
                 line = line[os.write(self._descriptor, line) :]
         if line:
-            self._backlog += line
+            self.backlog += line
             self._has_backlog.unpark()
 
     def send_event(self, message: bytes, event_id: int | None = None) -> None:
-        if len(self._backlog) < CONGESTED_BYTES and not self._held:
+        if len(self.backlog) < CONGESTED_BYTES and not self._held:
             self.send(message)
             return
         self._held[message] = None
@@ -83,24 +83,24 @@ class Output:
         """The pipe outlives any session."""
 
     async def wait_below(self, backlog_bytes: int) -> None:
-        while len(self._backlog) >= backlog_bytes:
+        while len(self.backlog) >= backlog_bytes:
             await self._progress.park()
 
     async def drain(self, *, patience_s: float) -> None:
         """Return once all is written, or the client has taken nothing for `patience_s`."""
         with trio.move_on_after(patience_s) as waiting:
-            while self._backlog:
+            while self.backlog:
                 await self._progress.park()
                 waiting.relative_deadline = patience_s
 
     async def pump(self) -> None:
         """Write the backlog. Returns when the client has closed its end."""
         while True:
-            while not self._backlog:
+            while not self.backlog:
                 await self._has_backlog.park()
-            chunk = bytes(self._backlog[:65_536])
+            chunk = bytes(self.backlog[:65_536])
             try:
-                if self._polled:
+                if self.polled:
                     await trio.lowlevel.wait_writable(self._descriptor)
                     written = os.write(self._descriptor, chunk)
                 else:
@@ -111,8 +111,8 @@ class Output:
                 continue
             except OSError:
                 return
-            del self._backlog[:written]
-            if len(self._backlog) < CONGESTED_BYTES:
+            del self.backlog[:written]
+            if len(self.backlog) < CONGESTED_BYTES:
                 held, self._held = self._held, {}
                 for message in held:
                     self.send(message)

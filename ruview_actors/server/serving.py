@@ -14,6 +14,7 @@ from ruview_actors.server.http.monitoring import monitoring_routes
 from ruview_actors.server.http.server import HttpTransport
 from ruview_actors.server.http.site import Site
 from ruview_actors.server.http.streamable import streamable_routes
+from ruview_actors.server.local import local_door
 from ruview_actors.server.protocol.core import Core
 from ruview_actors.settings.endpoints import host_and_port, local_host
 from ruview_actors.settings.resolved import Settings
@@ -44,7 +45,9 @@ async def open_server(settings: Settings) -> AsyncIterator[tuple[Bridge, str]]:
             return HttpTransport(listener, site, capacity, tls, bridge.started).child()
 
         address = host_and_port(local_host(http.host), port)
-        async with open_bridge(settings, transport=transport, exposed=exposed) as bridge:
+        async with open_bridge(
+            settings, transport=transport, door=local_door, exposed=exposed
+        ) as bridge:
             yield bridge, f"{'https' if tls else 'http'}://{address}"
 
 

@@ -2,10 +2,13 @@
 
 from codecs import BOM_UTF8
 from collections import deque
+from collections.abc import Callable
 
 import trio
 
 from ruview_actors.access.rules import Identity
+from ruview_actors.relay.door import BEAT_S
+from ruview_actors.relay.talk import Talk, may_last
 from ruview_actors.server.pipes import CONGESTED_BYTES, Input, Output
 from ruview_actors.server.protocol.conversation import Conversation
 from ruview_actors.server.protocol.core import Core
@@ -22,19 +25,66 @@ _TOO_LONG = RpcError(INVALID_REQUEST, "The message is over the limit of 1 MiB").
 class StdioTransport:
     """The pipes and the unanswered lines outlive the actor, so its crash loses none."""
 
-    def __init__(self, core: Core, who: Identity, stdin: int, stdout: int) -> None:
+    def __init__(
+        self, core: Core, who: Identity, stdin: int, stdout: int, talk: Talk | None = None
+    ) -> None:
+        """With `talk`, it carries on from another bridge, and another can carry on from it."""
         self._input = Input(stdin)
         self._output = Output(stdout)
-        self._conversation = Conversation(core, who, self._output, self._output.send)
+        self._talk = talk
+        respond = self._respond if talk else self._output.send
+        self._conversation = Conversation(core, who, self._output, respond)
         self._first_readings = core.first_readings
         self._lines: deque[bytes] = deque()  # of one read
         self._unfinished = bytearray()
-        self._skipping = False
+        self._skipping = self._has_ended = False
+        self._replayed = 0  # responses that may be to what was said again
+        if talk:
+            self._output.backlog += talk.unsent
+            resumed = talk.resume()
+            self._replayed = resumed.count(b"\n")
+            self._split(resumed + talk.unread)
+            del talk.unsent[:], talk.unread[:]
 
     def child(self) -> Child:
         return Child("transport", self._run, restart=Restart.TRANSIENT, significant=True)
 
+    @property
+    def can_hand_over(self) -> bool:
+        return self._input.polled and self._output.polled and not self._has_ended
+
+    def keep_pending(self) -> None:
+        """What is unanswered when this stops will be asked of the next bridge."""
+        self._conversation.tells_of_interruption = False
+
+    def hand_over(self) -> None:
+        """Once it has stopped."""
+        if self._talk:
+            self._talk.unsent += self._output.backlog
+            self._talk.unread += b"\n".join((*self._lines, self._unfinished))
+
+    async def serve_relay(self) -> None:
+        """Until the relay goes. Empty lines tell it that this process is not frozen."""
+        self.keep_pending()
+        try:
+            async with trio.open_nursery() as nursery:
+
+                async def beat() -> None:
+                    while True:
+                        await trio.sleep(BEAT_S)
+                        await self._output.wait_below(1)
+                        self._output.send(b"")
+
+                nursery.start_soon(beat)
+                await self._serve(lambda: None)
+                nursery.cancel_scope.cancel()
+        finally:
+            self._conversation.close()
+
     async def _run(self, context: Context[None]) -> None:
+        await self._serve(context.started)
+
+    async def _serve(self, started: Callable[[], None]) -> None:
         async with trio.open_nursery() as nursery:
 
             async def pump() -> None:
@@ -42,17 +92,25 @@ class StdioTransport:
                 nursery.cancel_scope.cancel()
 
             nursery.start_soon(pump)
-            context.started()
+            started()
             async with trio.open_nursery() as requests:
                 data: bytes | None = None
                 while data != b"":
                     await self._answer_lines(requests)
                     data = await self._input.read()
                     self._split(data or b"\n")
+                self._has_ended = self._conversation.tells_of_interruption = True
                 await self._answer_lines(requests)
                 requests.cancel_scope.relative_deadline = _LAST_ANSWERS_S
             await self._output.drain(patience_s=_STALLED_READER_S)
             nursery.cancel_scope.cancel()
+
+    def _respond(self, response: bytes) -> None:
+        if (talk := self._talk) and (talk.pending or self._replayed):
+            self._replayed -= bool(self._replayed and not talk.pending)
+            if not talk.answered(response):
+                return
+        self._output.send(response)
 
     def _split(self, data: bytes) -> None:
         *lines, rest = data.split(b"\n")
@@ -67,10 +125,16 @@ class StdioTransport:
     async def _answer_lines(self, requests: trio.Nursery) -> None:
         while self._lines:
             await self._output.wait_below(CONGESTED_BYTES)
-            if line := self._lines.popleft().removeprefix(BOM_UTF8).strip():
-                if self._first_readings.awaited:
-                    await self._first_readings.wait_to_answer(line)
+            line = self._lines[0].removeprefix(BOM_UTF8).strip()
+            if line and self._first_readings.awaited:
+                await self._first_readings.wait_to_answer(line)
+            self._lines.popleft()
+            if line:
+                waiting = self._conversation.in_flight
                 self._conversation.receive(line, requests.start_soon)
+                is_answered = self._conversation.in_flight == waiting
+                if self._talk and (not is_answered or may_last(line)):
+                    self._talk.asked(line, is_answered=is_answered)
             if len(self._lines) % _LINES_PER_TURN == _LINES_PER_TURN - 1:
                 await trio.lowlevel.checkpoint()
 

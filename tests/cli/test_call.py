@@ -41,18 +41,16 @@ def test_a_refusal_exits_with_1_and_quotes_the_grant(home, two_nodes):
 
 def test_it_finds_this_machines_serve_and_uses_it_when_it_may(home, two_nodes):
     question = ("call", "policy.can_access_vitals", "node_id=1", "vital=all")
-    home.grant("anonymous", "vitals")
     home.grant("carer", "vitals")
     with home.serve() as server:
         home.env["RVAGENT_HTTP_PORT"] = str(server.port)
-        assert answer(home.run(*question))["allowed"]
+        assert answer(home.run(*question, "--agent", "carer"))["allowed"]
 
         token = home.token("carer")
         wait_for(lambda: server.client().http(body={"method": "x"}).status == 401)
         done = home.run(*question)
         assert not answer(done)["allowed"]
-        assert "as the agent `local`" in done.stderr
-        assert "needs a token" in done.stderr
+        assert "the running `serve`, as the agent `local`" in done.stderr
 
         home.env["RUVIEW_MCP_TOKEN"] = token
         assert answer(home.run(*question))["allowed"]
@@ -73,7 +71,7 @@ def test_no_token_goes_to_another_program_on_the_port(home):
         done = home.run("call", "node.list")
         stranger.shutdown()
     assert answer(done)["nodes"] == []
-    assert "is not a bridge" in done.stderr
+    assert "a bridge started for this command" in done.stderr
     assert set(offered) == {None}
 
 

@@ -6,8 +6,8 @@ import trio
 from click.testing import CliRunner
 
 from ruview_actors.cli.main import cli
-from ruview_actors.history.store import Store
 from ruview_actors.model.nodes import ALL_NODES
+from ruview_actors.model.times import now_ms
 from tests.support.rig import environment, open_rig
 
 CONFIG = """
@@ -117,6 +117,6 @@ async def test_a_purge_before_a_time_keeps_what_followed(wall, rig, command):
 async def test_later_movement_does_not_bring_a_purged_fall_back(wall, rig, command):
     await command("purge", "--yes")
     wall.jump(7200)
-    await rig.history.use(Store.expire)
+    await rig.history.use(lambda store: store.expire(now_ms()))
     rig.feed("1", motion=True)
     assert await rig.events("fall") == []

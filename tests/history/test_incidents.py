@@ -52,7 +52,7 @@ async def test_retention_spares_open_incidents(tmp_path, wall):
         give(rig, "inactivity", "open", timestamp_ms=old_ms)
         give(rig, "rule", "closed", rule="Not up", timestamp_ms=old_ms)
         await rig.call("events.acknowledge", {"event_id": "closed"})
-        await rig.history.use(lambda store: store.expire())
+        await rig.history.use(lambda store: store.expire(now_ms()))
         assert [event.event_id for event in await rig.events()] == ["open"]
 
 

@@ -46,6 +46,7 @@ async def test_a_takeover_loses_nothing_and_counts_nothing_twice(tmp_path, wall,
         both = (first, second)
         await first.run(20, lambda: feed_all(both, "1", motion=True))
         await first.run(40, lambda: feed_all(both, "1", False))
+        await first.settle()
         feed_all(both, "1", fall=True)
         await first.run(20, lambda: feed_all(both, "1"))
         scope.cancel()

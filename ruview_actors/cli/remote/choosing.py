@@ -6,20 +6,15 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 
 import trio
 
-from ruview_actors.cli.remote.connection import (
-    ANSWER_S,
-    Answer,
-    NeedsToken,
-    Refused,
-    Remote,
-    open_child,
-    open_url,
-)
-from ruview_actors.cli.remote.target import Target, local_url, stdio_command
+from ruview_actors.cli.remote.connection import Answer, NeedsToken, Refused, Remote
+from ruview_actors.cli.remote.lines import open_lines
+from ruview_actors.cli.remote.target import Target, local_url
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.text import folded
 from ruview_actors.network.failures import is_listening
+from ruview_actors.relay.door import knock
 from ruview_actors.settings.endpoints import local_host
+from ruview_actors.settings.home import Home
 from ruview_actors.settings.resolved import load_settings
 
 ROUND_S = 1.5  # every live node reports within this
@@ -35,34 +30,30 @@ async def open_remote(target: Target) -> AsyncIterator[Remote]:
 
 
 async def _choose(target: Target) -> AbstractAsyncContextManager[Remote]:
-    if target.url:
-        return open_url(target.url, target.token)
-    settings = load_settings(os.environ)
-    http, agent = settings.config.http, target.agent or "local"
+    agent = target.agent or "local"
     if target.demo:
-        return open_child(stdio_command(agent, demo=True), "the demo")
-    label = f"a bridge started for this command, as the agent `{agent}`"
-    if not target.agent and http.port and await is_listening(local_host(http.host), http.port):
-        url = local_url(http)
-        # No token goes to whatever holds the port until it has answered as one of ours.
-        try:
-            if await _is_a_bridge(url):
-                return open_url(url, target.token)
-        except NeedsToken:
-            if token := target.token or settings.bearer_token:
-                return open_url(url, token)
-            label += f" ({url} needs a token in RUVIEW_MCP_TOKEN)"
-        except SetupError:
-            label += f" ({url} is not a bridge that answers)"
-    return open_child(stdio_command(agent, demo=False), label)
+        return open_lines(agent, None, demo=True)
+    if url := target.url or (target.token and await _local_bridge()):
+        from ruview_actors.cli.remote.web import open_url  # slow to import
+
+        return open_url(url, target.token)
+    data_dir = str(Home.locate(os.environ).data_dir)
+    if (door := await trio.to_thread.run_sync(knock, data_dir, agent)) is None:
+        load_settings(os.environ)  # for its errors, which the child would only log
+    return open_lines(agent, door)
 
 
-async def _is_a_bridge(url: str) -> bool:
-    with trio.move_on_after(ANSWER_S):
-        async with open_url(url, None) as remote:
-            info = remote.client.server_info
-            return info is not None and info.name == "ruview-actors"
-    return False
+async def _local_bridge() -> str | None:
+    """No token goes to whatever holds the port until it has answered as one of ours."""
+    from ruview_actors.cli.remote.web import is_a_bridge
+
+    http = load_settings(os.environ).config.http
+    if not (http.port and await is_listening(local_host(http.host), http.port)):
+        return None
+    try:
+        return local_url(http) if await is_a_bridge(local_url(http)) else None
+    except SetupError as error:
+        return local_url(http) if isinstance(error, NeedsToken) else None
 
 
 async def warm_up(remote: Remote, nodes: Collection[str] = ()) -> None:

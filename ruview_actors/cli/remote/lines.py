@@ -36,7 +36,9 @@ class LineRemote(Remote):
 
     async def _call(self, name: str, arguments: Answer, within_s: float) -> tuple[str, bool]:
         result = await self._ask("tools/call", {"name": name, "arguments": arguments}, within_s)
-        return "".join(part.get("text", "") for part in result["content"]), "isError" in result and result["isError"]
+        return "".join(
+            part.get("text", "") for part in result["content"]
+        ), "isError" in result and result["isError"]
 
     async def _ask(self, method: str, params: Answer, within_s: float) -> Any:
         sender, receiver = trio.open_memory_channel[Answer](1)
@@ -64,9 +66,7 @@ class LineRemote(Remote):
                 raise trio.ClosedResourceError
             await self._sender.send_all(msgspec.json.encode({"jsonrpc": "2.0", **message}) + b"\n")
 
-    async def keep(
-        self, door: socket.socket | None, task_status: trio.TaskStatus[None]
-    ) -> None:
+    async def keep(self, door: socket.socket | None, task_status: trio.TaskStatus[None]) -> None:
         if door:
             self.label = f"the running `serve`, as the agent `{self._agent}`"
             async with trio.SocketStream(trio.socket.from_stdlib_socket(door)) as stream:

@@ -21,7 +21,7 @@ class Target:
 
     url: str | None = None
     token: str | None = attrs.field(default=None, repr=False)
-    agent: str | None = None  # start our own bridge, as this agent
+    agent: str | None = None  # whose grants apply, with no token
     demo: bool = False  # start our own, on the built-in household
 
 

@@ -1,28 +1,30 @@
-"""One MCP connection, over HTTP or to a child process."""
+"""A bridge at a URL, asked through the official client."""
 
-import os
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from typing import Any
 
 import httpx2
-import msgspec
 import trio
-from mcp import Client, StdioServerParameters
+from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
-from mcp_types import TextContent, Tool
+from mcp_types import TextContent
 
-from ruview_actors.cli.remote.target import import_path
+from ruview_actors.cli.remote.connection import (
+    ANSWER_S,
+    CONNECT_S,
+    Answer,
+    Lost,
+    NeedsToken,
+    Remote,
+    Tool,
+)
 from ruview_actors.model.errors import SetupError, ungrouped
 from ruview_actors.model.text import printable
 from ruview_actors.network.failures import explain
 from ruview_actors.network.http import open_http_client
 
-Answer = dict[str, Any]
-
-ANSWER_S = 5.0
-CONNECT_S = 30.0
 _SILENCE_S = 60.0  # a long poll reports progress every 5 s
 _TOKEN_HINT = (
     "Its owner makes one with `ruview-actors token create AGENT`; "
@@ -30,65 +32,25 @@ _TOKEN_HINT = (
 )
 
 
-class Refused(Exception):
-    """The bridge's own refusal of one call."""
-
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(printable(f"{code}: {message}"))
-        self.code = code
-        self.message = printable(message)
-
-
-class Lost(SetupError):
-    """No answer came, and one may come if we ask again."""
-
-
-class NeedsToken(SetupError):
-    """A bridge turned down our token, or our lack of one."""
-
-
-class _Refusal(msgspec.Struct):
-    error: str
-    message: str
-
-
-def listed_name(tool: str) -> str:
-    """`presence.now`, `ruview.presence.now` and the like, as a bridge lists them."""
-    return "ruview_" + tool.strip().lower().replace(".", "_").replace("-", "_").removeprefix(
-        "ruview_"
-    )
-
-
-class Remote:
-    """Its methods raise SetupError, of which Lost is worth another try."""
-
+class WebRemote(Remote):
     client: Client
 
-    def __init__(self, label: str, *, is_own: bool) -> None:
-        self.label = label
-        self.is_own = is_own  # started for this command, so it knows nothing at first
+    def __init__(self, url: str) -> None:
+        self.label = url
         self._response: httpx2.Response | None = None
 
     async def tools(self) -> list[Tool]:
         with self._reporting(_SILENCE_S):
-            return (await self.client.list_tools()).tools
+            listed = await self.client.list_tools()
+        return [Tool(each.name, each.input_schema) for each in listed.tools]
 
-    async def call(
-        self, tool: str, arguments: Mapping[str, Any] | None = None, *, within_s: float = ANSWER_S
-    ) -> Answer:
-        """Also raises Refused."""
+    async def _call(self, name: str, arguments: Answer, within_s: float) -> tuple[str, bool]:
         with self._reporting(within_s):
             result = await self.client.call_tool(
-                listed_name(tool), dict(arguments or {}), progress_callback=_ignore_progress
+                name, arguments, progress_callback=_ignore_progress
             )
         text = "".join(part.text for part in result.content if isinstance(part, TextContent))
-        try:
-            if not result.is_error:
-                return msgspec.json.decode(text, type=Answer)
-            refusal = msgspec.json.decode(text, type=_Refusal)
-        except msgspec.DecodeError:
-            raise SetupError(f"{self.label} does not answer as ruview-actors does") from None
-        raise Refused(refusal.error, refusal.message)
+        return text, result.is_error
 
     @asynccontextmanager
     async def connected(self, transport: Any) -> AsyncIterator["Remote"]:
@@ -121,8 +83,6 @@ class Remote:
         try:
             yield
         except (ConnectionClosedError, httpx2.HTTPError, httpx2.InvalidURL) as error:
-            if self.is_own:
-                raise SetupError(f"{self.label} has stopped") from None
             raise Lost(f"cannot reach {self.label}: {explain(error)}") from None
         except MCPError as error:
             raise self._failure(printable(error.message[:1000])) from None
@@ -144,8 +104,8 @@ class Remote:
 
 
 @asynccontextmanager
-async def open_url(url: str, token: str | None) -> AsyncIterator[Remote]:
-    remote = Remote(url, is_own=False)
+async def open_url(url: str, token: str | None) -> AsyncIterator[WebRemote]:
+    remote = WebRemote(url)
     async with open_http_client(_SILENCE_S) as http:
         http.event_hooks["response"].append(remote.note)
         if token:
@@ -155,15 +115,12 @@ async def open_url(url: str, token: str | None) -> AsyncIterator[Remote]:
             yield remote
 
 
-@asynccontextmanager
-async def open_child(command: Sequence[str], label: str) -> AsyncIterator[Remote]:
-    child = StdioServerParameters(
-        command=command[0],
-        args=[*command[1:], "--log-level", "error"],
-        env={**os.environ, **import_path()},
-    )
-    async with Remote(label, is_own=True).connected(child) as remote:
-        yield remote
+async def is_a_bridge(url: str) -> bool:
+    with trio.move_on_after(ANSWER_S):
+        async with open_url(url, None) as remote:
+            info = remote.client.server_info
+            return info is not None and info.name == "ruview-actors"
+    return False
 
 
 async def _ignore_progress(progress: float, total: float | None, message: str | None) -> None:

@@ -31,6 +31,7 @@ class Conversation:
         self._session: Session | None = None
         self._holding = ExitStack()
         self.in_flight = 0
+        self.tells_of_interruption = True
 
     def session(self) -> Session:
         """Lives as long as the conversation, and is opened again if it has crashed."""
@@ -96,7 +97,8 @@ class Conversation:
             if response := await deferred.run(self._stream.send_event):
                 self._respond(response)
         except trio.Cancelled:
-            self._respond(_INTERRUPTED.encode(request_id))
+            if self.tells_of_interruption:
+                self._respond(_INTERRUPTED.encode(request_id))
             raise
         finally:
             self.in_flight -= 1

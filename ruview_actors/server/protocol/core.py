@@ -30,6 +30,7 @@ from ruview_actors.server.protocol.tasks import Tasks
 from ruview_actors.server.protocol.tool_calls import ToolCalls
 from ruview_actors.server.protocol.versions import SERVER_META
 from ruview_actors.server.protocol.watching import Watching, set_log_level
+from ruview_actors.tools.catalogue import Catalogue
 
 logger = logging.getLogger(__name__)
 
@@ -39,8 +40,8 @@ _COMPLETE = b',"result":{"resultType":"complete","_meta":' + _encode(SERVER_META
 
 
 class Core:
-    def __init__(self, bridge: Bridge) -> None:
-        gate, catalogue = bridge.gate, bridge.catalogue
+    def __init__(self, bridge: Bridge, catalogue: Catalogue | None = None) -> None:
+        gate, catalogue = bridge.gate, catalogue or bridge.catalogue
         self.sessions = bridge.sessions
         self.first_readings = FirstReadings(bridge)
         self._clock = trio.lowlevel.current_clock().current_time
