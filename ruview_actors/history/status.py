@@ -7,7 +7,7 @@ from msgspec import Struct
 from ruview_actors.duty.claims import read_claims
 from ruview_actors.history.store import Coverage
 from ruview_actors.household.machine import CHECKPOINT_S
-from ruview_actors.model.times import iso_utc, now_ms, to_ms
+from ruview_actors.model.times import iso_utc, now_ms, spoken_duration, to_ms
 from ruview_actors.settings.home import Home
 
 # A recording process writes at every checkpoint, so one that has missed three has stopped.
@@ -57,8 +57,7 @@ def outage(coverage: Coverage, watching_since_at: float) -> str | None:
     paused_ms = pause.overlap_ms(coverage.written_ms, coverage.written_ms + gap_ms) if pause else 0
     if not coverage.written_ms or gap_ms - paused_ms < STALLED_MS:
         return None
-    hours, minutes = divmod(round(gap_ms / 60_000), 60)
-    length = f"{hours} h {minutes} min" if hours else f"{minutes} min"
+    length = spoken_duration(gap_ms / 1000)
     return f"the home went unwatched for {length}, from {iso_utc(coverage.written_ms)}"
 
 

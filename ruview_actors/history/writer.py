@@ -26,7 +26,7 @@ from ruview_actors.history.store import Coverage, Erasures, Store
 from ruview_actors.history.untold import Untold, is_among
 from ruview_actors.household.actor import Household
 from ruview_actors.model.events import Event
-from ruview_actors.model.times import now_ms
+from ruview_actors.model.times import now_ms, to_ms
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.storage.database import Database, Stuck, Unavailable
 from ruview_actors.storage.reserve import set_aside
@@ -192,7 +192,8 @@ class _Shift:
         self._counter = SecondCounter(with_rates=self._history.record_vitals)
         self._expire_at = -math.inf
         self._queued_cursor = 0
-        self._written_ms = writer.view.coverage.written_ms  # as far as the backlog allows for
+        self._written_ms = writer.view.coverage.written_ms
+        self._counted_ms = 0  # by another process, until this one has counted past it
         self._jumps, self._set_cursor = -1, 0  # the last cursor when the clock was last set
         self._corrected = set(writer.clock.corrections)
 
@@ -210,7 +211,7 @@ class _Shift:
         try:
             if writer.unconfirmed:
                 await self._write(writer.unconfirmed)
-            self._backlog.count_spans(self._counter)
+            self._count()
             if writer.applied is None:
                 await self._recall()
             await self._follow_clock()
@@ -227,6 +228,22 @@ class _Shift:
         if problem or writer.problem:
             writer.problem = problem
             writer.announce()
+
+    def _count(self) -> None:
+        backlog = self._backlog
+        backlog.count_spans(self._counter)
+        if self._counted_ms:
+            backlog.drop_history(self._counted_ms)
+            if backlog.progress and to_ms(backlog.progress.until_at) >= self._counted_ms:
+                self._counted_ms = 0
+
+    def _note_progress(self, coverage: Coverage) -> None:
+        if coverage.written_ms != self._written_ms:
+            self._written_ms = coverage.written_ms
+            self._counted_ms = min(coverage.written_ms, now_ms())
+            self._count()
+            margin_s = _REPLAY_MARGIN_S + self._history.silent_after_s
+            self._backlog.drop_events(min(self._written_ms, now_ms()) - int(margin_s * 1000))
 
     async def _recall(self) -> None:
         erasures, recollection = await self._use(lambda s: (s.erasures(), s.recollection()))
@@ -256,15 +273,14 @@ class _Shift:
                 store.redate(correction, since)
             return store.journal.last_cursor()
 
+        self._counted_ms = min(self._counted_ms, now_ms())
         self._set_cursor, self._jumps = await self._use(correct), jumps
         self._corrected = set(clock.corrections) & {*self._corrected, *corrections}
 
     async def _take_over(self) -> None:
         writer, term = self._writer, self._writer.lease.term
         stored, recollection = await self._use(lambda s: (s.coverage(), s.recollection()))
-        self._backlog.count_spans(self._counter)
-        if stored.written_ms != self._written_ms:
-            self._backlog.drop_history(min(stored.written_ms, now_ms()))
+        self._note_progress(stored)
         if words := outage(stored, writer.household.watching_since_at):
             logger.warning("%s", words)
         writer.household.amend(recollection)
@@ -337,12 +353,7 @@ class _Shift:
         if (falls := self._backlog.peek_falls(0 if is_last else _HEAD_START_MS)).incidents:
             await self._write(_Write(falls))
         await self._writer.refresh()
-        coverage = self._writer.view.coverage
-        if coverage.written_ms != self._written_ms:
-            self._written_ms = coverage.written_ms
-            margin_s = _REPLAY_MARGIN_S + self._history.silent_after_s
-            self._backlog.drop_events(min(coverage.written_ms, now_ms()) - int(margin_s * 1000))
-            self._backlog.drop_history(min(coverage.written_ms, now_ms()))
+        self._note_progress(self._writer.view.coverage)
 
 
 def _look(store: Store, known: FileView) -> FileView:
