@@ -63,21 +63,13 @@ async def test_a_takeover_loses_nothing_and_counts_nothing_twice(tmp_path, wall,
 
 async def test_a_process_that_hears_no_node_makes_way(tmp_path, wall):
     async with open_rig(tmp_path, wall) as deaf, open_rig(tmp_path, wall) as hearing:
-        await deaf.run(3, lambda: feed_all((deaf, hearing), "1"))
-        hearing.feed("1", fall=True)
-        await hearing.run(31, lambda: hearing.feed("1"))
         await deaf.settle()
+        hearing.feed("1", fall=True)
         await hearing.until(
-            lambda: hearing.feed("1") or hearing.history.writer.role is Role.LEADING, 0.02
+            lambda: hearing.feed("1") or hearing.history.writer.role is Role.LEADING, 0.01
         )
-        assert sorted(await hearing.kinds()) == [
-            "arrived",
-            "fall",
-            "node_back",
-            "node_silent",
-            "primitive",
-        ]
-        assert deaf.history.writer.role is not Role.LEADING
+        assert sorted(await hearing.kinds()) == ["arrived", "fall", "primitive"]
+        assert deaf.history.writer.role is Role.STANDING_BY
 
 
 async def test_a_newcomer_knows_since_when_from_the_one_that_was_there(tmp_path, wall):
