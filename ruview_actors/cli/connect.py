@@ -2,15 +2,21 @@
 
 import os
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import click
 
+from ruview_actors.access import edits
+from ruview_actors.access.document import Document
 from ruview_actors.access.policy_file import read_policy
 from ruview_actors.access.rules import ANONYMOUS, Rules
+from ruview_actors.access.scopes import Scope
 from ruview_actors.cli.asking import URL, token_file_option
 from ruview_actors.cli.owner import AGENT, create_private
+from ruview_actors.cli.policy import change_policy
+from ruview_actors.cli.remote import signing_in
 from ruview_actors.cli.remote.clients import (
     CLIENTS,
     SERVER_NAME,
@@ -21,7 +27,7 @@ from ruview_actors.cli.remote.clients import (
     shell_line,
 )
 from ruview_actors.cli.remote.target import import_path, local_url, read_token, stdio_command
-from ruview_actors.cli.token import create_token
+from ruview_actors.cli.token import ROLE, check_holder, create_token
 from ruview_actors.model.errors import SetupError
 from ruview_actors.settings.resolved import Settings, load_settings
 
@@ -34,8 +40,9 @@ _PLATFORM_HOME = ("XDG_CONFIG_HOME", "XDG_DATA_HOME")
 
 
 @click.command()
-@click.argument("client", type=click.Choice(list(CLIENTS), case_sensitive=False))
+@click.argument("client", type=click.Choice([*CLIENTS, *signing_in.STEPS], case_sensitive=False))
 @click.option("--agent", type=AGENT, help="Whose grants apply.  [default: the client's name]")
+@click.option("--role", type=ROLE, help="Grant this role, and offer only its tools.")
 @click.option("--http", is_flag=True, help="Use this machine's `serve`, not a process of its own.")
 @click.option("--url", type=URL, help="Use the `serve` at this address.")
 @click.option("--token", "new_token", is_flag=True, help="Create a token for it. Implies --http.")
@@ -51,6 +58,7 @@ _PLATFORM_HOME = ("XDG_CONFIG_HOME", "XDG_DATA_HOME")
 def connect(
     client: str,
     agent: str | None,
+    role: str | None,
     http: bool,
     url: str | None,
     new_token: bool,
@@ -63,23 +71,40 @@ def connect(
     """Print the command or config that connects an MCP client.
 
     \b
-      ruview-actors connect claude-code
+      ruview-actors connect claude-code --role carer
+      ruview-actors connect claude-ai
       ruview-actors connect cursor --token
       ruview-actors connect claude-code --agent swarm --output ruview.json
     """
     settings = load_settings(os.environ)
+    if client in signing_in.STEPS:
+        if new_token or token_file or tools or demo or output:
+            raise SetupError(
+                f"{client} signs in with OAuth, so only --url, --agent and --role apply."
+            )
+        url = signing_in.address_for(client, url, settings.config.http)
+        click.echo(
+            signing_in.instructions(
+                client, url, settings.config.http, agent or client, role or "carer"
+            )
+        )
+        return
     http = http or bool(url or new_token or token_file)
     lists_tools = bool(output) and client == "claude-code"
-    names = _tool_names(tools) if tools or lists_tools else []
+    names = _tool_names(settings, tools, role) if tools or lists_tools or (role and demo) else []
     if http and not CLIENTS[client].speaks_http:
         raise SetupError(f"{client}'s config file can only start a process; leave out --http.")
     if http and tools and not lists_tools:
         raise SetupError("over HTTP the server chooses the tools: run `serve --tools`.")
-    if http and agent and not new_token:
+    if http and (agent or role) and not new_token:
         raise SetupError("over HTTP the token says who the agent is; add --token to make one.")
     if new_token and (token_file or demo):
         raise SetupError("--token makes a new token, so it goes with no --token-file or --demo.")
     agent = agent or client
+    if role:
+        check_holder(agent)
+    if role and demo:
+        tools = ",".join(names)  # the demo has a policy of its own
     token = read_token(token_file, os.environ) if http and not new_token else None
     is_open = http and not token and (demo or _admits_anonymous(settings, url))
     is_first = new_token and _admits_anonymous(settings, None)
@@ -94,6 +119,9 @@ def connect(
         file = stack.enter_context(create_private(output, replace=force)) if output else None
         try:
             token = create_token(agent) if new_token else token
+            if role and not demo:
+                give = partial(edits.give_role, agent=agent, role=Scope(role))
+                change_policy("policy.grant", f"{agent}: the role {role}", give)
         except SetupError:
             stack.close()
             if output:
@@ -129,18 +157,22 @@ def connect(
         _note(f"Keep `ruview-actors serve{' --demo' * demo}` running.")
     if not demo and (new_token or not token):
         name = "anonymous" if http and not new_token else agent
-        _note(f"It acts as `{name}`. To allow more: ruview-actors policy grant {name} vitals fleet")
+        held, more = (f", in the role {role}", "vitals") if role else ("", "carer")
+        _note(f"It acts as `{name}`{held}. To allow more: ruview-actors policy grant {name} {more}")
 
 
 def _note(text: str) -> None:
     click.echo(text, err=True)
 
 
-def _tool_names(globs: str) -> list[str]:
+def _tool_names(settings: Settings, globs: str, role: str | None) -> list[str]:
     from ruview_actors.tools.catalogue import load_catalogue, spellings
+    from ruview_actors.tools.gate.offering import offered_to
 
     chosen = tuple(glob.strip() for glob in globs.split(",") if glob.strip())
-    return [spellings(tool)[0] for tool in load_catalogue(chosen).tools]
+    document = edits.give_role(Document(), "agent", Scope(role)) if role else Document()
+    rules = Rules.compile(document, settings.layout, default_token=None, exposed=False)
+    return [spellings(tool)[0] for tool in offered_to("agent", rules, load_catalogue(chosen).tools)]
 
 
 def _admits_anonymous(settings: Settings, url: str | None) -> bool:

@@ -25,6 +25,7 @@ _FILE = click.Path(dir_okay=False)
 @click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
 @click.option("--port", type=click.IntRange(0, 65535), help="0 picks a free one.  [default: 3100]")
 @click.option("--legacy-sse", is_flag=True, default=None, help="Also serve /sse, for old clients.")
+@click.option("--oauth", is_flag=True, default=None, help="Let clients sign in; see `approve`.")
 @click.option("--tls-cert", type=_FILE, help="Serve HTTPS with this PEM certificate.")
 @click.option("--tls-key", type=_FILE, help="The certificate's key.")
 @run_options
@@ -39,7 +40,9 @@ def serve(**flags: Any) -> None:
     if options.demo:
         if flags["host"] and not is_loopback(flags["host"]):
             raise SetupError("the demo grants everything, so it listens on loopback only.")
-        http = attrs.evolve(http, host="127.0.0.1", allowed_hosts=())
+        if flags["oauth"]:
+            raise SetupError("the demo grants everything and keeps nothing, so it has no --oauth.")
+        http = attrs.evolve(http, host="127.0.0.1", allowed_hosts=(), public_url=None, oauth=False)
     http = attrs.evolve(http, **{name: flag for name, flag in flags.items() if flag is not None})
 
     async def main(settings: Settings) -> None:
@@ -61,6 +64,12 @@ async def _say(text: str) -> None:
 
 def _greeting(bridge: "Bridge", url: str) -> str:
     command = f"claude mcp add --transport http ruview {url}/mcp"
+    http = bridge.settings.config.http
+    if http.oauth:
+        return (
+            f"MCP:          {url}/mcp\nDashboard:    {url}/\n"
+            f"OAuth:        clients sign in at {http.public_url or url}/mcp; see `approve --help`"
+        )
     if ANONYMOUS in bridge.policy.rules.credentials:
         pass
     elif bridge.settings.bearer_token:

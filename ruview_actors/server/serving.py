@@ -1,18 +1,18 @@
 """Runs a bridge behind the HTTP transport."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from ruview_actors.access.policy_file import read_policy
 from ruview_actors.bridge import Bridge, open_bridge
 from ruview_actors.model.errors import SetupError
 from ruview_actors.server.dashboard.routes import dashboard_routes
-from ruview_actors.server.http.admission import Admission, is_exposed
+from ruview_actors.server.http.admission import Admission, is_exposed, no_registration
 from ruview_actors.server.http.legacy_sse import LegacySse
 from ruview_actors.server.http.listening import bind, connection_capacity, tls_context
 from ruview_actors.server.http.monitoring import monitoring_routes
 from ruview_actors.server.http.server import HttpTransport
-from ruview_actors.server.http.site import Site
+from ruview_actors.server.http.site import Door, Public, Routes, Site, token_door
 from ruview_actors.server.http.streamable import streamable_routes
 from ruview_actors.server.local import local_door
 from ruview_actors.server.protocol.core import Core
@@ -25,22 +25,31 @@ from supervisors import Child
 async def open_server(settings: Settings) -> AsyncIterator[tuple[Bridge, str]]:
     """Yields the bridge and its base URL. Raises SetupError."""
     http = settings.config.http
-    if exposed := is_exposed(http):
+    # Signing in, and the links in alerts, are of use before any token exists.
+    if (exposed := is_exposed(http)) and not (http.oauth or http.public_url):
         _require_a_token(settings)
     tls = tls_context(http)
-    with bind(http) as listener:
+    async with AsyncExitStack() as stack:
+        entrance: Callable[[Bridge], tuple[Door, Routes]] = _tokens_only
+        if http.oauth:
+            from ruview_actors.server.oauth.endpoints import open_oauth
+
+            entrance = await stack.enter_async_context(open_oauth(settings))
+        listener = stack.enter_context(bind(http))
         port = listener.getsockname()[1]
 
         def transport(bridge: Bridge) -> Child:
             core = Core(bridge)
+            door, sign_in_routes = entrance(bridge)
             routes = {
+                **sign_in_routes,
                 **streamable_routes(core),
                 **monitoring_routes(bridge),
                 **dashboard_routes(bridge.gate),
             }
             if http.legacy_sse:
                 routes.update(LegacySse(core).routes())
-            site = Site(routes, Admission(http, port), bridge.policy)
+            site = Site(routes, Admission(http, port), bridge.policy, door)
             capacity = connection_capacity(settings.config.limits.connections)
             return HttpTransport(listener, site, capacity, tls, bridge.started).child()
 
@@ -49,6 +58,10 @@ async def open_server(settings: Settings) -> AsyncIterator[tuple[Bridge, str]]:
             settings, transport=transport, door=local_door, exposed=exposed
         ) as bridge:
             yield bridge, f"{'https' if tls else 'http'}://{address}"
+
+
+def _tokens_only(bridge: Bridge) -> tuple[Door, Routes]:
+    return token_door, {("POST", "/register"): Public(no_registration)}
 
 
 def _require_a_token(settings: Settings) -> None:

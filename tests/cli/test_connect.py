@@ -97,6 +97,32 @@ def test_the_platforms_directories_are_carried_along(home, tmp_path):
     assert env["XDG_CONFIG_HOME"] == str(tmp_path / "xdg")
 
 
+def test_a_role_is_granted_and_only_its_tools_are_offered(home, tmp_path):
+    for role in ("carer", "occupancy"):
+        file = tmp_path / role
+        done = home.run("connect", "claude-code", "--role", role, "--output", file)
+        with home.stdio("--agent", "claude-code") as client:
+            listed = [f"mcp__ruview__{tool['name']}" for tool in client.rpc("tools/list")["tools"]]
+            assert listed == shlex.split(done.stdout)[-1].split(",")
+            assert ("events" in client.attempt("events.list")) == (role == "carer")
+            assert ("events_list" in client.initialized["instructions"]) == (role == "carer")
+            assert client.call("home.status")["state"] == "unknown"
+
+
+@pytest.mark.parametrize("client", ["claude-ai", "chatgpt", "home-assistant"])
+def test_a_client_that_signs_in_is_given_the_public_address(home, client):
+    refused = home.run("connect", client, "--url", "http://192.168.1.5:3100")
+    assert (refused.returncode, "tailscale funnel" in refused.stderr) == (2, True)
+    home.configure('[http]\npublic_url = "https://Home.example.net/"')
+    steps = home.run("connect", client, "--role", "resident").stdout
+    assert "example.net/mcp" in steps
+    assert f"approve CODE --agent {client} --role resident" in steps
+
+
+def test_gemini_cli_names_its_address_otherwise(home):
+    assert "httpUrl" in entry_of("gemini-cli", home.run("connect", "gemini-cli", "--http").stdout)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

@@ -3,17 +3,20 @@
 import contextlib
 import json
 import os
+import re
 import socket
 import subprocess
 import threading
 
 import pytest
 
+from ruview_actors.server.oauth.grants import ACCESS_S
 from tests.interop.local_server import answering_posts
 from tests.interop.mock_model import MockModel, text_of
 from tests.interop.programs import find_claude, find_program
 from tests.support.clients import tool_name
 from tests.support.home import COMMAND
+from tests.support.oauth import OAuthHome, fetch
 from tests.support.upstream import wait_for
 
 pytestmark = pytest.mark.timeout(300)
@@ -51,6 +54,23 @@ class Claude:
             target = [url, "--header", header]
         self._run(self._program, "mcp", "add", "--transport", transport, "ruview", *target)
         assert "Connected" in self._run(self._program, "mcp", "list")
+
+    def sign_in(self, oauth, server):
+        self._run(self._program, "mcp", "add", "--transport", "http", "ruview", server.url)
+        ours, theirs = os.openpty()  # it signs in only on a terminal
+        login = [self._program, "mcp", "login", "--no-browser", "ruview"]
+        terminal = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+        with subprocess.Popen(login, cwd=self._folder, env=self._env, **terminal) as process:
+            os.close(theirs)
+            self._stack.callback(os.close, ours)
+            shown = ""
+            while not (link := re.search(r"(http://[!-~]+/authorize\?[!-~]+)[^!-~]", shown)):
+                shown += os.read(ours, 4096).decode(errors="replace")
+            fetch(oauth.visit(link[1], "claude"))
+            assert process.wait(60) == 0
+
+    def status(self):
+        return self._run(self._program, "mcp", "list")
 
     def ask(self, model):
         self._think_with(model)
@@ -156,3 +176,16 @@ def test_a_fall_wakes_an_idle_session_through_a_task(claude, household, transpor
     assert "event_id" not in json.dumps(model.messages)
     household.fall(node_id)
     wait_for(lambda: "event_id" in json.dumps(model.messages), 120)
+
+
+def test_it_signs_in_refreshes_and_is_revoked(claude, home, monkeypatch):
+    oauth = OAuthHome(home, monkeypatch)
+    with oauth.serve() as server:
+        claude.sign_in(oauth, server)
+        assert "Claude Code at localhost" in oauth.owner("token", "list").output
+        oauth.ahead_s = ACCESS_S + 1
+        claude.ask(model := MockModel(step("home.status")))
+        assert model.answers()[0]["state"] == "unknown"
+        wait_for(lambda: "oauth.refresh" in oauth.owner("audit").output)
+        oauth.owner("token", "revoke", "claude")
+        wait_for(lambda: "Needs authentication" in claude.status())

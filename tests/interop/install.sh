@@ -1,11 +1,12 @@
 #!/bin/sh
 # Puts Node 22+, the conformance suite and the official TypeScript clients in .cache/interop.
-# With the argument `claude`, adds Claude Code for the slow tests.
+# For the slow tests, the argument `claude` adds Claude Code, and `frameworks` adds google-genai,
+# LangChain and mcp-remote.
 # Outside CI a failure is only reported, and the tests that need these programs skip.
 set -eu
 
 cache="$(cd "$(dirname "$0")/../.." && pwd)/.cache/interop"
-PATH="$cache/node/bin:$PATH"
+PATH="$cache/node/bin:$PATH:$cache/../uv/bin"
 
 give_up() {
     echo "install.sh: $1" >&2
@@ -40,6 +41,16 @@ install clients \
     @modelcontextprotocol/conformance@0.2.0-alpha.12 \
     @modelcontextprotocol/sdk@1.32.3 \
     @modelcontextprotocol/client@2.6.0
-if [ "${1:-}" = claude ]; then
+case " $* " in *" claude "*)
     install claude @anthropic-ai/claude-code@2.1.358
-fi
+esac
+case " $* " in *" frameworks "*)
+    install remote mcp-remote@0.18.3
+    folder="$cache/frameworks"
+    set -- google-genai==3.12.0 langchain-mcp-adapters==0.3.2
+    if [ "$(cat "$folder/installed" 2>/dev/null)" != "$*" ]; then
+        uv venv --quiet --clear "$folder" && uv pip install --quiet --python "$folder" "$@" ||
+            give_up "uv could not install $*"
+        echo "$*" >"$folder/installed"
+    fi
+esac

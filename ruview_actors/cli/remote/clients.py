@@ -48,16 +48,18 @@ def claude_command(entry: Entry) -> str:
     return shell_line([*words, "--", *entry.command])
 
 
-def _fields(entry: Entry, headers_key: str = "headers") -> dict[str, object]:
+def _fields(entry: Entry, headers_key: str = "headers", url_key: str = "url") -> dict[str, object]:
     if isinstance(entry, Address):
-        return {"url": entry.url, **({headers_key: entry.headers} if entry.token else {})}
+        return {url_key: entry.url, **({headers_key: entry.headers} if entry.token else {})}
     return {"command": entry.command[0], "args": entry.command[1:], "env": entry.env}
 
 
-def _json(section: str, *, typed: bool) -> Callable[[Entry], str]:
+def _json(section: str, *, typed: bool, url_key: str = "url") -> Callable[[Entry], str]:
     def render(entry: Entry) -> str:
         kind = {"type": "http" if isinstance(entry, Address) else "stdio"} if typed else {}
-        return json.dumps({section: {SERVER_NAME: kind | _fields(entry)}}, indent=2)
+        return json.dumps(
+            {section: {SERVER_NAME: kind | _fields(entry, url_key=url_key)}}, indent=2
+        )
 
     return render
 
@@ -92,6 +94,10 @@ CLIENTS = {
     "vscode": Client(
         _json("servers", typed=True),
         "Merge this into the mcp.json that the command `MCP: Open User Configuration` opens.",
+    ),
+    "gemini-cli": Client(
+        _json("mcpServers", typed=False, url_key="httpUrl"),
+        "Merge this into ~/.gemini/settings.json.",
     ),
     "codex": Client(_toml, "Add this to ~/.codex/config.toml."),
 }

@@ -4,12 +4,14 @@ import ipaddress
 from contextlib import suppress
 from urllib.parse import urlsplit
 
+import msgspec
+
 from ruview_actors.access.rules import ANONYMOUS, Identity, Rules
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.text import quoted
 from ruview_actors.server.http.framing import Head
 from ruview_actors.server.http.listening import is_loopback
-from ruview_actors.server.http.responses import problem
+from ruview_actors.server.http.responses import problem, response
 from ruview_actors.settings.config import Http
 from ruview_actors.settings.endpoints import LOOPBACK_HOSTS, host_and_port
 
@@ -21,9 +23,9 @@ HOW_TO_GET_A_TOKEN = (
 
 
 def is_exposed(http: Http) -> bool:
-    """Whether other machines can reach the server, directly or through a proxy."""
+    """Whether other machines can reach the server, directly or through a proxy, or sign in."""
     names = (http.host, *(_split_host(host)[0] for host in _allowed_hosts(http)))
-    return not all(map(is_loopback, names))
+    return http.oauth or not all(map(is_loopback, names))
 
 
 class Admission:
@@ -87,6 +89,13 @@ def unauthorized(head: Head, message: str, *parameters: str) -> bytes:
     return problem(401, message, f"WWW-Authenticate: Bearer {challenge}\r\n".encode())
 
 
+def no_registration() -> bytes:
+    """After a 401 many clients try OAuth, and then show only this, in OAuth's own form."""
+    cause = f"The token is missing, wrong or revoked, and OAuth is off. {HOW_TO_GET_A_TOKEN}"
+    error = {"error": "invalid_token", "error_description": cause}
+    return response(401, msgspec.json.encode(error))
+
+
 def _split_host(host: str) -> tuple[str, int | None]:
     parts = urlsplit(f"//{host}")
     if not parts.hostname or parts.netloc != host or "@" in host:
@@ -96,6 +105,8 @@ def _split_host(host: str) -> tuple[str, int | None]:
 
 def _allowed_hosts(http: Http) -> list[str]:
     hosts = [host.strip().lower() for host in http.allowed_hosts]
+    if http.public_url:
+        hosts.append(urlsplit(http.public_url).netloc.lower().removesuffix(":443"))
     for host in hosts:
         try:
             _split_host(host.replace("*", "/"))
