@@ -109,6 +109,15 @@ def test_a_role_is_granted_and_only_its_tools_are_offered(home, tmp_path):
             assert client.call("home.status")["state"] == "unknown"
 
 
+def test_a_roles_tool_list_holds_when_serve_answers_for_stdio(home):
+    home.run("connect", "cursor", "--role", "occupancy")
+    with home.serve() as server, home.stdio("--agent", "cursor") as client:
+        names = {tool["name"].removeprefix("ruview_") for tool in client.rpc("tools/list")["tools"]}
+        client.call("home.status")
+        assert b"home.status" in server.client().http("GET", path="/metrics").body
+    assert names == {"presence_now", "node_list", "node_status", "home_status", "home_wait"}
+
+
 @pytest.mark.parametrize("client", ["claude-ai", "chatgpt", "home-assistant"])
 def test_a_client_that_signs_in_is_given_the_public_address(home, client):
     refused = home.run("connect", client, "--url", "http://192.168.1.5:3100")

@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 import trio
 from mcp import Client
-from mcp.client.oauth import BrowserAuth
+from mcp.client.oauth import BrowserAuth, OAuthError
 
 from ruview_actors.server.oauth.grants import ACCESS_S
 from tests.interop.programs import CLIENTS
@@ -17,6 +17,7 @@ from tests.interop.python_client import CLIENT_WARNINGS
 from tests.support.oauth import App, OAuthHome, fetch
 from tests.support.upstream import wait_for
 
+DOCUMENT = "https://assistant.example/client.json"
 SUITE = CLIENTS / "node_modules" / "@modelcontextprotocol" / "conformance" / "dist" / "index.js"
 
 
@@ -37,9 +38,15 @@ class NobodyApproves(Exception):
 
 @pytest.mark.slow
 @CLIENT_WARNINGS
-@pytest.mark.parametrize("mode", ["legacy", "auto"])
-async def test_the_python_client_signs_in_refreshes_and_is_revoked(oauth, server, nursery, mode):
-    pages = []
+@pytest.mark.parametrize(
+    ("mode", "document"), [("legacy", None), ("auto", None), ("auto", DOCUMENT)]
+)
+async def test_the_python_client_signs_in_refreshes_and_is_revoked(
+    oauth, server, nursery, mode, document
+):
+    pages, callback = [], "http://127.0.0.1:0/callback"
+    described = {"client_id": DOCUMENT, "client_name": "Tests", "redirect_uris": [callback]}
+    oauth.web.pages[DOCUMENT] = described
 
     async def open_url(url):
         pages.append(url)
@@ -50,15 +57,19 @@ async def test_the_python_client_signs_in_refreshes_and_is_revoked(oauth, server
     async def ask(client):
         assert not (await client.call_tool("ruview_home_status", {})).is_error
 
-    auth = BrowserAuth("Tests", open_url=open_url)
+    auth = BrowserAuth(
+        "Tests", open_url=open_url, client_metadata_url=document, redirect_uri=callback
+    )
     async with Client(server.url, auth=auth, mode=mode) as client:
         await ask(client)
         oauth.ahead_s = ACCESS_S + 1
         await ask(client)
     wait_for(lambda: "oauth.refresh" in oauth.owner("audit").output)
+    assert len(oauth.web.fetched) == bool(document)
     oauth.owner("token", "revoke", "phone")
-    await trio.sleep(1)  # the server follows the policy within a second
-    with pytest.RaisesGroup(NobodyApproves, flatten_subgroups=True, allow_unwrapped=True):
+    other = server.client(oauth.home.token("other"))
+    wait_for(lambda: other.http(body="{}").status != 401)  # so the server has followed the policy
+    with pytest.raises(OAuthError, match="NobodyApproves"):
         async with Client(server.url, auth=auth, mode=mode) as client:
             await ask(client)
 

@@ -102,7 +102,7 @@ def fetch(url, body=None, **headers):
     with contextlib.closing(http.client.HTTPConnection(parts.netloc, timeout=60)) as connection:
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
         method = "GET" if body is None else "POST"
-        connection.request(method, f"{parts.path}?{parts.query}", body, headers)
+        connection.request(method, url.partition(parts.netloc)[2], body, headers)
         response = connection.getresponse()
         response.text = response.read().decode()
     is_json = response.headers["Content-Type"] == "application/json"

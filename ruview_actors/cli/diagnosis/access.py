@@ -26,6 +26,10 @@ def check_access(settings: Settings) -> Iterator[Finding]:
     try:
         Admission(http, http.port)
         tls_context(http)
+        if http.oauth:
+            from ruview_actors.server.oauth.door import Issuer
+
+            Issuer(http)
     except SetupError as error:
         fix = "Correct [http] in config.toml, or the RUVIEW_ALLOWED_ variables."
         yield Finding("problem", "serve_invalid", "serve", str(error), fix)
@@ -60,10 +64,10 @@ def _check_policy(settings: Settings, document: Document) -> Iterator[Finding]:
         fix = "See `ruview-actors policy show`, then grant them again or revoke them."
         yield Finding("warning", "grant_expired", "policy", message, fix)
     try:
-        exposed = is_exposed(settings.config.http)
+        exposed = is_exposed(http := settings.config.http)
     except SetupError:
         return  # reported with the settings of `serve`
     if not tokens and (exposed or document.require_token):
         message = "HTTP requests need a token, and no agent has one"
-        status: Status = "problem" if exposed else "warning"
+        status: Status = "problem" if exposed and not (http.oauth or http.public_url) else "warning"
         yield Finding(status, "no_token", "serve", message, "ruview-actors token create AGENT")

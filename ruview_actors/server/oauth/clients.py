@@ -13,8 +13,8 @@ from msgspec import Meta, Struct
 SCOPE = "ruview"  # the only one: the owner, and not the client, chooses what it stands for
 MAX_CLIENT_ID = 2000
 _REGISTERED = "rvc_"
-_LOOPBACK = re.compile(r"http://(localhost|127\.0\.0\.1|\[::1\])(?::\d{1,5})?(?=[/?]|$)")
-_HTTPS = re.compile(r"https://[A-Za-z0-9.-]+(:\d{1,5})?(?=[/?]|$)")
+_LOOPBACK = re.compile(r"http://(localhost|127\.0\.0\.1|\[::1\])(?::[0-9]{1,5})?(?=[/?]|\Z)")
+_HTTPS = re.compile(r"https://[A-Za-z0-9.-]+(:[0-9]{1,5})?(?=[/?]|\Z)")
 _URL_TEXT = re.compile(r"[A-Za-z0-9._~:/?@!$&'()*+,;=%\[\]-]+")
 
 

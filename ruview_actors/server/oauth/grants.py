@@ -1,5 +1,6 @@
 """The rules of OAuth, as Authlib's grants over the stored sign-ins. No I/O."""
 
+import logging
 import secrets
 import time
 from collections.abc import Mapping
@@ -23,6 +24,8 @@ from authlib.oauth2.rfc9207 import IssuerParameter
 
 from ruview_actors.access.sign_ins import IDLE_S, Authorization, SignIn, digest
 from ruview_actors.server.oauth.clients import SCOPE, Client
+
+logging.getLogger("authlib").setLevel(logging.INFO)  # below that, it logs whole tokens
 
 ACCESS_PREFIX = "rvo_"
 ACCESS_S = 900  # Claude refreshes five minutes early

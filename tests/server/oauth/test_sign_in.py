@@ -301,3 +301,22 @@ def test_the_command_needs_no_token_to_start_but_needs_https(home):
         assert (status(server.client()), status(server.client(token))) == (401, 200)
     home.configure('[http]\noauth = true\npublic_url = "http://home.example.net"')
     assert "needs HTTPS" in home.run("serve").stderr
+    assert "needs HTTPS" in home.run("doctor").stdout
+
+
+def test_nonsense_in_any_parameter_is_refused_cleanly(oauth, server, app, caplog):
+    caplog.set_level("DEBUG")
+    tokens = app.sign_in(oauth)
+    code = (other := App(server)).get_code(oauth, "other")
+    names = ("client_id", "redirect_uri", "resource", "state", "response_type", "code_challenge")
+    for odd in ('"\\', "é\0\r\n", "http://[", b"\xff", "a" * 3000):
+        for name in names:
+            assert fetch(app.link(**{name: odd})).status in (200, 400)
+        for name in ("client_id", "redirect_uri", "resource", "code_verifier", "grant_type"):
+            assert other.redeem(code, **{name: odd}).status == 400
+    for header in ("Basic", "Basic !", "Basic /w==", "Basic /zr/", "Basic a b"):
+        assert fetch(f"{server.base_url}/token", "a=b", Authorization=header).status == 400
+    for body in (b"\xff", b"[" * 9000, b"[]", b'{"a":' + b"[" * 9000):
+        assert fetch(f"{server.base_url}/register", body).status == 400
+    assert works(server, tokens)
+    assert tokens["access_token"] not in caplog.text
