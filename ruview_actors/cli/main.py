@@ -19,6 +19,7 @@ _SECTIONS = {
     },
     "Set up": {
         "doctor": "Check RuView and this installation, and name each fix.",
+        "alerts": "Send a drill to all who get alerts.",
         "connect": "Print the command or config for an MCP client.",
     },
     "Use from a shell": {

@@ -2,12 +2,14 @@
 
 import sqlite3
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import msgspec
 from msgspec import structs
 
 from ruview_actors.model.events import Event
+from ruview_actors.storage.sqlite import transaction
 
 
 class Delivery(NamedTuple):
@@ -20,6 +22,9 @@ class Deliveries:
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
+
+    def together(self) -> AbstractContextManager[None]:
+        return transaction(self._database)
 
     def waiting(self, route: str, kinds: Iterable[str], limit: int) -> list[Delivery]:
         """Those never sent, oldest first; then the acknowledged; then the newest of the rest."""

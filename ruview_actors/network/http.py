@@ -43,12 +43,19 @@ async def open_http_client(timeout_s: float) -> AsyncIterator["AsyncClient"]:
 class NotAccepted(Exception):
     """A POST failed. `status` is None if no answer came, and the cause then tells why."""
 
-    def __init__(self, status: int | None = None) -> None:
+    def __init__(self, status: int | None = None, retry_after: str = "") -> None:
         self.status = status
+        self.retry_after = retry_after  # the header, as it came
 
 
 async def post(
-    client: "AsyncClient", url: str, body: bytes, headers: dict[str, str], timeout_s: float
+    client: "AsyncClient",
+    url: str,
+    body: bytes,
+    headers: dict[str, str],
+    timeout_s: float,
+    *,
+    method: str = "POST",
 ) -> None:
     """Raises NotAccepted for anything but a 2xx answer."""
     import httpx2
@@ -56,8 +63,8 @@ async def post(
     try:
         with trio.fail_after(timeout_s):
             # Streamed, so that the answer's body, of whatever size, is never read.
-            async with client.stream("POST", url, content=body, headers=headers) as answer:
+            async with client.stream(method, url, content=body, headers=headers) as answer:
                 if not answer.is_success:
-                    raise NotAccepted(answer.status_code)
+                    raise NotAccepted(answer.status_code, answer.headers.get("retry-after", ""))
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, UnicodeError, trio.TooSlowError) as error:
         raise NotAccepted from error

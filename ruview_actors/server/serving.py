@@ -7,6 +7,7 @@ from ruview_actors.access.policy_file import read_policy
 from ruview_actors.bridge import Bridge, open_bridge
 from ruview_actors.model.errors import SetupError
 from ruview_actors.server.dashboard.routes import dashboard_routes
+from ruview_actors.server.http.acknowledging import acknowledging_routes
 from ruview_actors.server.http.admission import Admission, is_exposed, no_registration
 from ruview_actors.server.http.legacy_sse import LegacySse
 from ruview_actors.server.http.listening import bind, connection_capacity, tls_context
@@ -45,6 +46,7 @@ async def open_server(settings: Settings) -> AsyncIterator[tuple[Bridge, str]]:
                 **sign_in_routes,
                 **streamable_routes(core),
                 **monitoring_routes(bridge),
+                **acknowledging_routes(bridge),
                 **dashboard_routes(bridge.gate),
             }
             if http.legacy_sse:

@@ -6,8 +6,6 @@ from typing import Annotated
 import attrs
 from msgspec import Meta
 
-from ruview_actors.model.events import INCIDENTS, EventKind
-
 Seconds = Annotated[float, Meta(gt=0, le=3600)]
 
 
@@ -26,24 +24,31 @@ class HistorySettings:
 
 @attrs.frozen
 class AlertRule:
-    kinds: Annotated[tuple[EventKind, ...], Meta(min_length=1)] = (
-        *INCIDENTS,
-        EventKind.SENSOR_FAULT,
-    )
+    name: Annotated[str | None, Meta(max_length=60)] = None  # who it reaches, as others are told
+    kinds: Annotated[tuple[str, ...] | None, Meta(min_length=1)] = None  # None: the usual ones
     primitives: tuple[str, ...] = ()  # none means all
     webhook: str | None = attrs.field(default=None, repr=False)
+    ntfy: str | None = attrs.field(default=None, repr=False)
+    apprise: str | None = attrs.field(default=None, repr=False)
     token: str | None = attrs.field(default=None, repr=False)
     mqtt_topic: str | None = None
     mqtt_url: str | None = attrs.field(default=None, repr=False)
     format: AlertFormat = AlertFormat.JSON
     repeat_s: Annotated[float, Meta(ge=1, le=86_400)] = 300
+    after: str | None = None
+    quiet: str | None = None
+    summary_at: str | None = None
+    outage_after: str = "10m"
 
     def __attrs_post_init__(self) -> None:
-        if (self.webhook is None) == (self.mqtt_topic is None):
-            raise ValueError("give either webhook or mqtt_topic; write two rules to use both")
-        if self.webhook and self.mqtt_url:
-            raise ValueError("mqtt_url goes with mqtt_topic, not with webhook")
-        if self.mqtt_topic and self.token:
-            raise ValueError("token goes with webhook; put a broker's password in mqtt_url")
-        if self.primitives and EventKind.PRIMITIVE not in self.kinds:
-            raise ValueError('primitives has no effect until kinds includes "primitive"')
+        places = (self.webhook, self.ntfy, self.apprise, self.mqtt_topic)
+        if sum(place is not None for place in places) != 1:
+            raise ValueError(
+                "give one of webhook, ntfy, apprise and mqtt_topic; write a rule for each"
+            )
+        if self.mqtt_url and not self.mqtt_topic:
+            raise ValueError("mqtt_url goes with mqtt_topic")
+        if self.token and not (self.webhook or self.ntfy):
+            raise ValueError("token goes with webhook or ntfy; put a password in the address")
+        if self.format is AlertFormat.TEXT and (self.ntfy or self.apprise):
+            raise ValueError("format goes with webhook or mqtt_topic")

@@ -5,28 +5,14 @@ import pytest
 from ruview_actors.alerts.routes import routes_of
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.nodes import ALL_NODES
-from ruview_actors.model.times import now_ms
+from tests.alerts.waiting import UTC, delivered
 from tests.support.mosquitto import Mosquitto
 from tests.support.rig import open_rig, settings_for
 from tests.support.webhook import Webhook
 
 
-async def delivered(rig, webhook, count, step=0):
-    """Wait until this many alerts have arrived and the last is noted in the file."""
-    await rig.until(lambda: len(webhook.requests) >= count, step)
-    key = routes_of(rig.settings)[0].key
-
-    def unsent(store):
-        rows = [store.journal.deliveries(key, falls=falls, limit=9) for falls in (True, False)]
-        now = now_ms()
-        return [row for row in rows[0] + rows[1] if row[1] is None or now - row[1] > 30_000]
-
-    while await rig.history.use(unsent):
-        pass
-
-
 async def test_a_fall_is_repeated_until_it_is_acknowledged(tmp_path, wall, webhook):
-    config = webhook.rule('token = "tk_1"\nrepeat_s = 60\nkinds = ["fall", "node_back"]')
+    config = UTC + webhook.rule('token = "tk_1"\nrepeat_s = 60\nkinds = ["fall", "node_back"]')
     async with open_rig(tmp_path, wall, config) as rig:
         rig.feed("1", fall=True)
         await delivered(rig, webhook, 1)
@@ -34,13 +20,16 @@ async def test_a_fall_is_repeated_until_it_is_acknowledged(tmp_path, wall, webho
         await delivered(rig, webhook, 2)
         (fall,) = await rig.events("fall")
         await rig.history.acknowledge(fall.event_id, ALL_NODES, "carer", "")
+        await delivered(rig, webhook, 3)
         await rig.run(200)
         rig.feed("1")
-        await delivered(rig, webhook, 3)
-    first, reminder, back = webhook.alerts
+        await delivered(rig, webhook, 4)
+    first, reminder, clear, back = webhook.alerts
     assert first["event_id"] == reminder["event_id"] == fall.event_id
     assert (first["repeat"], reminder["repeat"], first["stored"]) == (False, True, True)
-    assert (first["message"], back["kind"]) == ("Possible fall: node 1", "node_back")
+    assert first["message"] == "Possible fall near sensor 1 at 12:00."
+    assert clear["message"].startswith("Acknowledged by carer at 12:01.")
+    assert (clear["kind"], back["kind"]) == ("acknowledged", "node_back")
     headers, _ = webhook.requests[0]
     assert headers["Authorization"] == "Bearer tk_1"
     assert headers["RuView-Event-Id"] == fall.event_id
@@ -82,9 +71,10 @@ async def test_a_pause_holds_alerts_back(tmp_path, wall, webhook):
         await rig.set_policy({"paused": True})
         paused_at = wall.current_time()
         await rig.until(lambda: wall.current_time() > paused_at + 300, step=5)
-        assert len(webhook.requests) == 1
+        assert [alert["kind"] for alert in webhook.alerts] == ["fall", "paused"]
         await rig.set_policy({})
-        await delivered(rig, webhook, 2)
+        await delivered(rig, webhook, 4)
+    assert {alert["kind"] for alert in webhook.alerts[2:]} == {"fall", "resumed"}
 
 
 async def test_text_alerts_name_chosen_primitives_as_they_begin(tmp_path, wall, webhook):
@@ -95,7 +85,7 @@ async def test_text_alerts_name_chosen_primitives_as_they_begin(tmp_path, wall, 
         for motion in (False, True, False):
             await rig.run(0.2, lambda motion=motion: rig.feed("1", motion=motion), step=0.1)
         await delivered(rig, webhook, 2)
-    expected = "no_movement began: Salón (node 1)\n2027-01-10T21:00:00+09:00 ev_"
+    expected = "No movement since 21:00, last in Salón.\n2027-01-10T21:00:00+09:00 ev_"
     assert [body.decode()[: len(expected)] for _, body in webhook.requests] == [expected] * 2
 
 
@@ -136,7 +126,16 @@ async def test_a_wrong_mqtt_password_is_reported(tmp_path, wall):
 @pytest.mark.parametrize(
     ("rule", "complaint"),
     [
-        ("", "either webhook or mqtt_topic"),
+        ("", "one of webhook, ntfy"),
+        ('ntfy = "http://127.0.0.1"', "a topic"),
+        ('ntfy = "http://127.0.0.1/a b"', "no spaces"),
+        ('apprise = "mum"', "Apprise URL"),
+        ('webhook = "http://a:b#c@127.0.0.1/x"', "%23"),
+        ('webhook = "http://a:b@127.0.0.1/x"\ntoken = "t"', "not both"),
+        ('webhook = "http://127.0.0.1/x"\nafter = "soon"', "after: .* not a duration"),
+        ('webhook = "http://127.0.0.1/x"\nafter = "5m"\nkinds = ["left"]', "stay open"),
+        ('webhook = "http://127.0.0.1/x"\nquiet = "night"', "quiet: .*22:00-07:00"),
+        ('webhook = "http://127.0.0.1/x"\nsummary_at = "8.30"', "summary_at: .*24-hour"),
         ('webhook = "127.0.0.1/x"', r"alert rule 1: webhook: .*http\(s\)://"),
         ('webhook = "ftp://127.0.0.1/x"', r"http\(s\)://"),
         ('webhook = "http://127.0.0.1/x"\nkinds = ["falls"]', "did you mean 'fall'"),

@@ -47,9 +47,7 @@ async def test_an_unusable_file_is_left_alone_and_falls_still_alert(
         await rig.until(lambda: not rig.history.recording().problem, step=0.05)
         assert [fall.event_id for fall in await rig.events("fall")] == [alert["event_id"]]
         key = routes_of(rig.settings)[0].key
-        while (await rig.history.use(lambda s: s.journal.deliveries(key, falls=True, limit=1)))[0][
-            1
-        ] is None:
+        while not (await rig.history.use(lambda s: s.deliveries.waiting(key, ["fall"], 1)))[0][1]:
             pass
     assert len(webhook.alerts) == 1
     assert len(stored_events(settings, kind="fall")) == 1

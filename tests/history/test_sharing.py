@@ -30,7 +30,9 @@ async def test_one_records_and_alerts_and_all_see_the_same(tmp_path, wall, webho
         await first.until(lambda: webhook.requests)
         await last.history.acknowledge(event_id, ALL_NODES, "carer", "")
         await first.until(lambda: not any(rig.open_falls() for rig in rigs), step=0.01)
-    assert [alert["event_id"] for alert in webhook.alerts] == [event_id]
+        await first.until(lambda: len(webhook.alerts) == 2, step=0.01)
+    told = [(alert["kind"], alert["event_id"]) for alert in webhook.alerts]
+    assert told == [("fall", event_id), ("acknowledged", event_id)]
 
 
 async def run_until_cancelled(tmp_path, wall, task_status):

@@ -11,6 +11,8 @@ class Webhook(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/hook"
         self.status = 200
+        self.refuses = lambda body: None  # a status for one particular body
+        self.retry_after = None
         self.requests = []  # (headers, body) of those answered with 200
         self.arrivals = []  # time.perf_counter() at each of them
         self.refused = 0
@@ -39,13 +41,16 @@ class Webhook(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         length = int(self.headers["Content-Length"])
-        body, status = self.rfile.read(length), self.server.status
+        body = self.rfile.read(length)
+        status = self.server.refuses(body) or self.server.status
         if status == 200 and len(body) == length:
             self.server.arrivals.append(time.perf_counter())
             self.server.requests.append((self.headers, body))
         else:
             self.server.refused += 1
         self.send_response(status)
+        if self.server.retry_after:
+            self.send_header("Retry-After", self.server.retry_after)
         self.send_header("Content-Length", "0")
         self.end_headers()
 

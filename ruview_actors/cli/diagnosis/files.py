@@ -16,6 +16,7 @@ from typing import NamedTuple
 import attrs
 
 from ruview_actors.access.trail import Tampered, Trail
+from ruview_actors.cli.diagnosis.alerts import check_alerts
 from ruview_actors.cli.diagnosis.findings import Finding
 from ruview_actors.history.status import seen_from_outside
 from ruview_actors.history.store import Store
@@ -40,6 +41,11 @@ def check_files(settings: Settings) -> Iterator[Finding]:
     yield from _check_database("audit", home.audit_file, _read_audit)
     history = _check_database("history", home.history_file, partial(_read_history, settings))
     yield from history or [_not_recording(settings)]
+    if not history:
+        yield from check_alerts(settings, None)
+    elif history[0].code in ("recording", "not_recording"):  # the file is sound and current
+        with closing(Store(settings)) as store:
+            yield from check_alerts(settings, store)
     if settings.vector_file:
         yield from _check_database("vectors", settings.vector_file, _read_vectors)
 

@@ -33,6 +33,7 @@ class Open:
     """A route that needs no token, and itself decides what its request may do."""
 
     route: Callable[[Head], bytes | Responder]
+    any_origin: bool = False  # a secret in the request is its whole authority
 
 
 AgentRoute = Callable[[Head, Identity], Responder]
@@ -69,6 +70,9 @@ class Site:
 
     def _judge(self, head: Head) -> None:
         head.extra_headers = b""
+        route = self._routes.get((head.method, head.path))
+        if isinstance(route, Open) and route.any_origin:
+            head.headers.pop("origin", None)
         if origin := self._admission.cors_origin(head):
             head.extra_headers = (
                 f"Access-Control-Allow-Origin: {origin}\r\nVary: Origin\r\n"

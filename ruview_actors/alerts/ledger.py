@@ -1,0 +1,132 @@
+"""One rule's record of what it has sent: in the history file, and in memory until that takes it."""
+
+import contextlib
+from collections.abc import Callable, Collection
+from functools import partial
+
+import trio
+
+from ruview_actors.alerts.routes import Route
+from ruview_actors.history.backlog import MAX_INCIDENTS
+from ruview_actors.history.deliveries import Delivery
+from ruview_actors.history.store import Store
+from ruview_actors.history.writer import HistoryWriter
+from ruview_actors.model.events import Event
+from ruview_actors.model.times import now_ms
+from ruview_actors.storage.database import Unavailable
+
+IN_HAND = 100
+PROBLEM = "problem"
+# The file may know a change already, as at each start, so it is given this long to say so.
+_PATIENCE_WITH_CHANGES_S = 2.0
+
+
+class Ledger:
+    """It outlives a restart of the rule's actor."""
+
+    def __init__(self, route: Route, writer: HistoryWriter) -> None:
+        self.route, self._writer = route, writer
+        self._unnoted: dict[str, int | None] = {}  # by event id: when sent, or None if finished
+        self._unsaved: dict[str, str] = {}
+        self._failing_since: float | None = None
+        self._has_queued = False
+        self._problem: str | None = None
+
+    async def waiting(self, kinds: Collection[str], *, hurry: bool) -> list[Delivery]:
+        """With `hurry`, an incident that nobody has heard of does not wait for a locked file."""
+        found = {event.event_id: Delivery(event, None) for event in self._unstored(kinds)}
+        if not self._writer.problem:
+            await self._flush()
+        unnoted = dict(self._unnoted)  # another lane may flush it during the read
+        if not hurry or found.keys() <= unnoted.keys():
+            with contextlib.suppress(Unavailable):  # the writer reports it
+                stored = await self._writer.database.use(partial(self._read, kinds))
+                # Those in the file are the older, and it has the last word on any that is both.
+                known = {delivery.event.event_id: delivery for delivery in stored}
+                found = known | found | known
+        return [
+            Delivery(event, unnoted.get(key, sent_ms))
+            for key, (event, sent_ms) in found.items()
+            if unnoted.get(key, 0) is not None
+        ]
+
+    def _read(self, kinds: Collection[str], store: Store) -> list[Delivery]:
+        if not (self._has_queued or self._writer.problem):
+            store.journal.queue_open_incidents(self.route.key)  # the rule may be new
+            self._has_queued = True
+        return store.deliveries.waiting(self.route.key, kinds, IN_HAND)
+
+    def _unstored(self, kinds: Collection[str]) -> list[Event]:
+        """Better an alert that the file may never hold than none."""
+        if not self._writer.problem:
+            self._failing_since = None
+            return []
+        backlog, now = self._writer.backlog, trio.current_time()
+        if self._failing_since is None:
+            self._failing_since = now
+        events = backlog.unstored_incidents()
+        if now - self._failing_since >= _PATIENCE_WITH_CHANGES_S:
+            events = events + backlog.unstored_changes()[-10 * IN_HAND :]
+        return [event for event in events if event.kind in kinds and self.route.wants(event)][
+            -IN_HAND:
+        ]
+
+    async def sent(self, *events: Event) -> None:
+        """They stay in the ledger, to be repeated and then cleared."""
+        await self._mark({event.event_id: now_ms() for event in events})
+
+    async def finish(self, event: Event) -> None:
+        await self._mark({event.event_id: None})
+
+    async def recall(self, name: str) -> str | None:
+        """Raises Unavailable."""
+        key = state_key(self.route, name)
+        if key in self._unsaved:
+            return self._unsaved[key]
+        return await self._writer.database.use(lambda store: store.deliveries.recall(key))
+
+    async def remember(self, name: str, value: str) -> None:
+        self._unsaved[state_key(self.route, name)] = value
+        await self._flush()
+
+    async def note_problem(self, problem: str) -> None:
+        """For `doctor`. It is empty once a message has gone through."""
+        if problem != self._problem:
+            self._problem = problem
+            await self.remember(PROBLEM, problem)
+
+    async def _mark(self, marks: dict[str, int | None]) -> None:
+        self._unnoted |= marks
+        while len(self._unnoted) > MAX_INCIDENTS:
+            del self._unnoted[next(iter(self._unnoted))]
+        await self._flush()
+
+    async def _flush(self) -> None:
+        """Not while the writer has a problem: the events may not be in the file yet."""
+        marks, values = dict(self._unnoted), dict(self._unsaved)
+        if self._writer.problem or not (marks or values):
+            return
+        with contextlib.suppress(Unavailable):
+            await self._writer.database.use(_writing(self.route.key, marks, values))
+            self._unnoted = {k: v for k, v in self._unnoted.items() if marks.get(k, 0) != v}
+            self._unsaved = dict(self._unsaved.items() - values.items())
+
+
+def state_key(route: Route, name: str) -> str:
+    return f"{route.key} {name}"
+
+
+def _writing(
+    route: str, marks: dict[str, int | None], values: dict[str, str]
+) -> Callable[[Store], None]:
+    def write(store: Store) -> None:
+        with store.deliveries.together():
+            for event_id, sent_ms in marks.items():
+                if sent_ms is None:
+                    store.deliveries.finish(route, event_id)
+                else:
+                    store.deliveries.sent(route, event_id, sent_ms)
+            for key, value in values.items():
+                store.deliveries.remember(key, value)
+
+    return write
