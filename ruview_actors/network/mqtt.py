@@ -22,6 +22,8 @@ LOGIN_REFUSED = 401  # the `status` of that LinkError
 _TICK_S = 0.5
 _MESSAGES_AT_ONCE = 32
 
+_lasting = trio.lowlevel.RunVar[dict[tuple[object, ...], "Connection"]]("lasting connections")
+
 
 class Message(Struct, frozen=True, gc=False):
     topic: str
@@ -30,15 +32,20 @@ class Message(Struct, frozen=True, gc=False):
 
 
 class Connection:
+    """One task must `receive`, which also keeps it alive. Any task may send."""
+
     def __init__(self, client: "Client") -> None:
         self._client = client
         self._inbox: list[Message] = []
         self._answers: list[Any] | None = None  # reason codes of the last acknowledgement
+        self._unconfirmed: dict[int, trio.Event] = {}
         self._chores_at = 0.0
         self._failure: str | None = None
         client.on_message = self._on_message
         client.on_connect = lambda _, __, ___, code, ____: self._answer([code])
-        client.on_publish = lambda _, __, ___, code, ____: self._answer([code])
+        client.on_publish = lambda _, __, number, ___, ____: self._confirm(number)
+        # A write that fails makes paho close the socket, which another task may be waiting on.
+        client.on_socket_close = lambda _, __, sock: trio.lowlevel.notify_closing(sock.fileno())
         client.on_subscribe = lambda _, __, ___, codes, ____: self._answer(codes)
 
     async def receive(self, deadline: float) -> list[Message]:
@@ -59,10 +66,30 @@ class Connection:
             if all(code.is_failure for code in await self._acknowledged()):
                 raise LinkError("the broker refused every subscription; check its access list")
 
-    async def publish(self, topic: str, payload: bytes) -> None:
-        """At QoS 1. Returns once the broker has it. Raises LinkError."""
-        self._call(lambda: self._client.publish(topic, payload, 1).rc)
-        await self._acknowledged()
+    def send(self, topic: str, payload: bytes, *, retained: bool) -> None:
+        """At QoS 0, so that it holds up no `publish`. `receive` raises its failure."""
+        self._call(lambda: self._client.publish(topic, payload, 0, retained).rc)
+
+    async def publish(self, topic: str, payload: bytes, *, alone: bool = True) -> None:
+        """At QoS 1. Returns once the broker has it. `alone`: no task receives. Raises LinkError."""
+        number, deadline = (
+            self._client.publish(topic, payload, 1).mid,
+            trio.current_time() + CONNECT_S,
+        )
+        confirmed = self._unconfirmed[number] = trio.Event()
+        try:
+            with trio.move_on_at(deadline):
+                while alone and not confirmed.is_set():
+                    await self._turn(deadline)
+                await confirmed.wait()
+        finally:
+            del self._unconfirmed[number]
+        if not confirmed.is_set():
+            raise LinkError("no answer in time")
+
+    def _confirm(self, number: int) -> None:
+        if confirmed := self._unconfirmed.get(number):
+            confirmed.set()
 
     async def _acknowledged(self) -> list[Any]:
         self._answers, deadline = None, trio.current_time() + CONNECT_S
@@ -81,13 +108,18 @@ class Connection:
         if isinstance(socket, ssl.SSLSocket) and socket.pending():
             await trio.lowlevel.checkpoint()
         else:
-            with trio.move_on_at(min(deadline, self._chores_at)):
-                await trio.lowlevel.wait_readable(socket.fileno())
+            wait = (
+                trio.lowlevel.wait_writable if client.want_write() else trio.lowlevel.wait_readable
+            )
+            with (
+                trio.move_on_at(min(deadline, self._chores_at)),
+                suppress(trio.ClosedResourceError),
+            ):
+                await wait(socket.fileno())
         for _ in range(_MESSAGES_AT_ONCE):
             received = len(self._inbox)
             if not self._call(client.loop_read) or len(self._inbox) == received:
                 break
-        # We write little, so what does not fit can wait a turn.
         if client.want_write():
             self._call(client.loop_write)
         if (now := trio.current_time()) >= self._chores_at:
@@ -111,20 +143,54 @@ class Connection:
             self._inbox.append(Message(message.topic, bytes(message.payload), bool(message.retain)))
 
 
+async def publish(broker: Broker, topic: str, payload: bytes) -> None:
+    """Returns once the broker has it: by its lasting connection if that works, or else by a new
+    one. Raises LinkError.
+    """
+    if lasting := _lasting.get({}).get(_login(broker)):
+        with suppress(LinkError):
+            return await lasting.publish(topic, payload, alone=False)
+    async with open_mqtt(broker, ()) as connection:
+        await connection.publish(topic, payload)
+
+
 @asynccontextmanager
-async def open_mqtt(broker: Broker, filters: Sequence[str]) -> AsyncIterator[Connection]:
+async def open_lasting(
+    broker: Broker, filters: Sequence[str], will: Message
+) -> AsyncIterator[Connection]:
+    """A connection that `publish` shares. The broker sends `will` however it ends."""
+    async with open_mqtt(broker, filters, will) as connection:
+        _lasting.set({**_lasting.get({}), _login(broker): connection})
+        try:
+            yield connection
+        finally:
+            _lasting.set(
+                {key: each for key, each in _lasting.get().items() if each is not connection}
+            )
+
+
+def _login(broker: Broker) -> tuple[object, ...]:
+    return broker.host, broker.port, broker.tls, broker.username, broker.password
+
+
+@asynccontextmanager
+async def open_mqtt(
+    broker: Broker, filters: Sequence[str], will: Message | None = None
+) -> AsyncIterator[Connection]:
     """Connect, log in and subscribe. Raises LinkError."""
     clients: list[Client] = []
     left = threading.Event()
 
     def close() -> None:
         for client in clients:
+            client.on_socket_close = None
             if (socket := client.socket()) is not None:
-                client.disconnect()
+                if will is None:  # a goodbye would cancel it
+                    client.disconnect()
                 socket.close()
 
     def connect() -> None:
-        clients.append(_connect(broker))
+        clients.append(_connect(broker, will))
         if left.is_set():
             close()
 
@@ -150,7 +216,7 @@ class _TlsSocket(ssl.SSLSocket):
             raise
 
 
-def _connect(broker: Broker) -> "Client":
+def _connect(broker: Broker, will: Message | None) -> "Client":
     from paho.mqtt.client import Client
     from paho.mqtt.enums import CallbackAPIVersion
 
@@ -159,6 +225,8 @@ def _connect(broker: Broker) -> "Client":
         CallbackAPIVersion.VERSION2, f"ruview-{secrets.token_hex(8)}", reconnect_on_failure=False
     )
     client.connect_timeout = CONNECT_S
+    if will:
+        client.will_set(will.topic, will.payload, 1, will.retained)
     if broker.username:
         client.username_pw_set(broker.username, broker.password)
     try:

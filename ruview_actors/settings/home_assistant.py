@@ -1,5 +1,6 @@
 """The `[home_assistant]` table of config.toml."""
 
+import re
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
@@ -39,12 +40,23 @@ class HomeAssistant:
     token: str | None = attrs.field(default=None, converter=_stripped, repr=False)
     publish: bool = False
     broker: str = ""  # where to publish: one of [brokers], or by default [mqtt]
+    home: str = ""  # tells this home's entities from another's in the same Home Assistant
 
     def __attrs_post_init__(self) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9]{0,32}", self.home):
+            raise ValueError("home must be one word of up to 32 letters and digits")
         if self.url and not self.token:
             raise ValueError(
                 "token is missing; make a long-lived access token in your Home Assistant profile"
             )
+
+    @property
+    def device_id(self) -> str:
+        return f"{OWN_ENTITIES}_{self.home.lower()}".rstrip("_")
+
+    @property
+    def device_name(self) -> str:
+        return f"RuView {self.home}".strip()
 
     def check(self, sensors: Mapping[str, SensorEntry]) -> None:
         for name, sensor in sensors.items():

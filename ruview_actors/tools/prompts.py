@@ -10,6 +10,7 @@ from ruview_actors.access.scopes import Scope
 from ruview_actors.household.descriptions import DESCRIPTIONS
 from ruview_actors.model.readings import Node, Primitive
 from ruview_actors.tools import bfld, nodes, presence, primitives
+from ruview_actors.tools.entities import AGENT, UNKNOWN, primitive_entities
 from ruview_actors.tools.gate.call import Call
 from ruview_actors.tools.gate.declarations import Reach, Tool, prompt
 from ruview_actors.tools.nodes import NodeArguments
@@ -82,31 +83,63 @@ def presence_report(call: Call, node: Node, arguments: ReportArguments) -> str:
 def vitals_alert_rule(call: Call, arguments: AlertArguments) -> str:
     """Write a Home Assistant automation that alerts on a primitive."""
     primitive = arguments.primitive
-    announced = [
-        (entity_id, primitive in node.published)
+    if call.settings.publishing_broker:
+        entity_ids, notes = _own_entities(call, primitive)
+        component = "sensor" if primitive is Primitive.FALL_RISK_ELEVATED else "binary_sensor"
+    else:
+        entity_ids, notes = _upstream_entities(call, primitive)
+        component = DESCRIPTIONS[primitive].component
+    if len(entity_ids) > _MAX_ENTITIES:
+        notes.append(f"These are the first {_MAX_ENTITIES} of {len(entity_ids)} entities.")
+    shown = entity_ids[:_MAX_ENTITIES] or [f"{component}.replace_me_{primitive}"]
+    # Such a state is on for only a moment.
+    is_event = DESCRIPTIONS[primitive].component == "event"
+    automation = _automation(primitive, component, None if is_event else arguments.threshold, shown)
+    return _paragraphs(
+        "Help the owner to add this automation to Home Assistant's automations.yaml.",
+        f"```yaml\n{automation}\n```",
+        *notes,
+    )
+
+
+def _own_entities(call: Call, primitive: Primitive) -> tuple[list[str], list[str]]:
+    """The ids of the entities that this bridge publishes, and what to say of them."""
+    theirs = call.authority.granted(AGENT.agent, (Scope.PRIMITIVES,))
+    found = primitive_entities(call.snapshot(), call.settings.layout, theirs & call.granted())
+    entities = [entity for each, entity in found if each is primitive]
+    if not entities:
+        return [], [
+            f"The id is a placeholder: the bridge publishes no {primitive}. No node or room can "
+            f"have it, or the agent {AGENT.agent} has no grant for primitives."
+        ]
+    notes = ["The entity ids are those that this bridge publishes, unless they were renamed since."]
+    if any(entity.state == UNKNOWN for entity in entities):
+        notes.append(
+            f"Warn the owner: {primitive} is unknown for some of them now, and the automation "
+            "cannot fire for those until it can be told. ruview_primitives_get says why."
+        )
+    device_id = call.settings.config.home_assistant.device_id
+    return [f"{entity.platform}.{device_id}_{entity.key}" for entity in entities], notes
+
+
+def _upstream_entities(call: Call, primitive: Primitive) -> tuple[list[str], list[str]]:
+    announced = {
+        entity_id: primitive in node.published
         for node in call.nodes()
         if node.device and (entity_id := node.device.entity_ids.get(primitive))
+    }
+    notes = [
+        "The entity ids are those that RuView announced, unless they were renamed since."
+        if announced
+        else "RuView has announced no such entity over MQTT, so the id is a placeholder."
     ]
-    entity_ids = [entity_id for entity_id, _ in announced[:_MAX_ENTITIES]]
-    if not announced:
-        entity_ids = [f"{DESCRIPTIONS[primitive].component}.replace_me_{primitive}"]
-        origin = "RuView has announced no such entity over MQTT, so the id is a placeholder."
-    elif len(announced) > _MAX_ENTITIES:
-        origin = f"These are the first {_MAX_ENTITIES} of {len(announced)} announced entities."
-    else:
-        origin = "The entity ids are those that RuView announced, unless they were renamed since."
-    parts = [
-        "Help the owner to add this automation to Home Assistant's automations.yaml.",
-        f"```yaml\n{_automation(primitive, arguments.threshold, entity_ids)}\n```",
-        origin,
-    ]
-    if not announced or not all(published for _, published in announced):
-        parts.append(
-            f"Warn the owner: RuView is not publishing {primitive} for every node now, and Home "
-            "Assistant never sees the states that this bridge derives, so the automation may "
-            "never fire. An [[alerts]] rule in the bridge's config.toml does see them."
+    if not announced or not all(announced.values()):
+        notes.append(
+            f"Warn the owner: RuView is not publishing {primitive} for every node now, so the "
+            "automation may never fire. With publish = true under [home_assistant] in its "
+            "config.toml, the bridge publishes the states that it derives: then ask again."
         )
-    return _paragraphs(*parts)
+    return list(announced), notes
 
 
 @prompt("bfld_privacy_audit", "BFLD privacy audit", Scope.BFLD, reach=Reach.NODE)
@@ -122,9 +155,10 @@ def bfld_privacy_audit(call: Call, node: Node, _: NodeArguments) -> str:
     )
 
 
-def _automation(primitive: Primitive, threshold: float | None, entity_ids: list[str]) -> str:
+def _automation(
+    primitive: Primitive, component: str, threshold: float | None, entity_ids: list[str]
+) -> str:
     """Entity ids hold only letters, digits, dots and underscores, so nothing needs escaping."""
-    component = DESCRIPTIONS[primitive].component
     if component == "sensor":
         score = _HIGH_RISK if threshold is None else round(threshold, 2)
         kind, rule = "numeric_state", [f"above: {score:g}"]

@@ -45,7 +45,13 @@ class Mosquitto:
         self.port, self.password = free_port(), password
         self.ca_file = str(self._directory / "ca.pem") if tls else None
         lines = [f"listener {self.port} 127.0.0.1", f"user {getpass.getuser()}"]
-        lines += ["log_dest stderr", "log_type subscribe", "log_type information", "log_type error"]
+        lines += [
+            "log_dest stderr",
+            "log_type subscribe",
+            "log_type information",
+            "log_type notice",
+            "log_type error",
+        ]
         lines += ["max_queued_messages 0", "set_tcp_nodelay true"]
         lines += [f"allow_anonymous {'false' if password else 'true'}"]
         if password:
@@ -77,6 +83,11 @@ class Mosquitto:
         """The topic filters that clients have asked for since the last start."""
         words = [line.split() for line in self._log.read_text().splitlines()]
         return [line[3] for line in words if len(line) == 4 and line[2] in ("0", "1", "2")]
+
+    @property
+    def connections(self):
+        """How many clients have logged in since the last start."""
+        return self._log.read_text().count("New client connected")
 
     def start(self):
         """After `stop`, this is a restart on the same port, with retained messages lost."""
