@@ -17,7 +17,12 @@ services:
     restart: unless-stopped
 
   sensing-server:
-    image: ruvnet/wifi-densepose:latest
+    image: ruvnet/wifi-densepose:v0.8.8-esp32
+    environment:
+      # Without these it hears only loopback, and so no node. Packets carry no password: narrow
+      # the list to the nodes' addresses or, under Docker Desktop, to Docker's gateway.
+      RUVIEW_UDP_BIND: 0.0.0.0
+      RUVIEW_UDP_ALLOW: ${RUVIEW_UDP_ALLOW:-192.168.0.0/16,172.16.0.0/12,10.0.0.0/8}
     entrypoint: [/app/sensing-server]
     command:
       - --source=esp32 # `auto` makes people up whenever the nodes are silent

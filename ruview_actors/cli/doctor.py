@@ -40,7 +40,7 @@ _MARKS = {"ok": ("ok", "green"), "warning": ("WARNING", "yellow"), "problem": ("
     help="Where else on its host to look for a server that fails. Repeatable.",
 )
 def doctor(as_json: bool, seconds: int, ports: tuple[int, ...]) -> None:
-    """Check RuView's server, stream, nodes and broker, the policy and the stored files.
+    """Check RuView, the broker, Home Assistant, each room, the policy and the stored files.
 
     Changes nothing, and prints no reading or secret. Exits with 1 if there is a problem.
     """

@@ -3,7 +3,8 @@
 import math
 from typing import Any
 
-from ruview_actors.demo.script import BATHROOM, BEDROOM, LIVING_ROOM, Scene, scene_at
+from ruview_actors.demo.firmware import Firmware
+from ruview_actors.demo.script import BATHROOM, BEDROOM, KITCHEN, LIVING_ROOM, Scene, scene_at
 from ruview_actors.sensing.wire.skeletons import KEYPOINT_NAMES
 
 Json = dict[str, Any]
@@ -26,14 +27,16 @@ _STANDING = (
 
 
 def frames_at(beat: int, unix_s: float) -> list[Json]:
-    """What three nodes send on one beat: edge vitals, the update they trigger, and BFLD."""
+    """What the nodes send on one beat: edge vitals, the update they trigger, and BFLD."""
     scene, since_s = scene_at(beat * BEAT_S)
     frames = []
     for index, node in enumerate(_NODES):
         vitals = _edge_vitals(node, scene, beat, fell=scene.falls and since_s < BEAT_S)
         tick = beat * len(_NODES) + index + 1
         frames += [vitals, _update(vitals, scene, tick, unix_s), _bfld(vitals, unix_s)]
-    return frames
+    # Its bursts are as much closer together as the demo's hold is shorter.
+    burst = scene.node == KITCHEN and beat % 3 == 0
+    return [*frames, Firmware(KITCHEN, seed=beat).packet(burst=burst)]
 
 
 def _edge_vitals(node: int, scene: Scene, beat: int, *, fell: bool) -> Json:

@@ -1,4 +1,4 @@
-"""`--demo`: a scripted household of three nodes."""
+"""`--demo`: a scripted household of four nodes."""
 
 import time
 from contextlib import AbstractAsyncContextManager

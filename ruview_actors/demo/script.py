@@ -6,12 +6,19 @@ from ruview_actors.settings.config import NodeEntry, RoomEntry
 from ruview_actors.settings.thresholds import Thresholds
 
 LIVING_ROOM, BEDROOM, BATHROOM = 1, 2, 3
+KITCHEN = 4  # behaves as real firmware does; the others tell more than RuView's own nodes can
 
-NODES = {"1": NodeEntry("sofa"), "2": NodeEntry("bedside"), "3": NodeEntry("washbasin")}
+NODES = {
+    "1": NodeEntry("sofa"),
+    "2": NodeEntry("bedside"),
+    "3": NodeEntry("washbasin"),
+    "4": NodeEntry("stock firmware"),
+}
 ROOMS = {
     "living room": RoomEntry(("1",), "living"),
     "bedroom": RoomEntry(("2",), "bedroom"),
     "bathroom": RoomEntry(("3",), "bathroom"),
+    "kitchen": RoomEntry(("4",), "kitchen"),
 }
 HOLD_S = 2
 THRESHOLDS = Thresholds(
@@ -59,7 +66,7 @@ DAY = (
     Scene(36, BEDROOM, "lying", breathing_bpm=12, heart_bpm=57),
     Scene(4, BEDROOM, "sitting", moving=True, heart_bpm=66),
     Scene(8, BATHROOM, moving=True),
-    Scene(12, LIVING_ROOM, moving=True),
+    Scene(12, KITCHEN, moving=True),
     Scene(12, None),
     Scene(18, LIVING_ROOM, moving=True),
 )

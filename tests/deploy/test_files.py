@@ -46,3 +46,10 @@ def test_compose_opens_only_the_nodes_port_to_the_network(home):
     port = settings.servers[0].urls[0].rpartition(":")[2]
     assert f"--http-port={port}" in services["sensing-server"]["command"]
     assert str(settings.brokers[0].port) in services["mosquitto"]["command"]
+
+
+def test_compose_pins_a_sensing_server_that_hears_the_nodes():
+    server = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]["sensing-server"]
+    assert re.search(r":v\d", server["image"])
+    assert server["environment"]["RUVIEW_UDP_BIND"] == "0.0.0.0"
+    assert "192.168.0.0/16" in server["environment"]["RUVIEW_UDP_ALLOW"]

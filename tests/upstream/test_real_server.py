@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import pytest
 import trio
 
+from ruview_actors.demo.firmware import Firmware
 from ruview_actors.sensing.links.websocket import open_messages
 from tests.sensing.rig import FIXTURES, SAMPLES, lines, needs_samples, open_sensing, settings_in
 from tests.support.frames import edge_vitals
@@ -47,7 +48,7 @@ def answer(client, tool, wanted=None, **arguments):
 
     def ask():
         result = client.attempt(tool, **arguments) or {}
-        return (wanted or {"ok": True}).items() <= result.items() and result
+        return all(result.get(k) == v for k, v in (wanted or {"ok": True}).items()) and result
 
     return wait_for(ask)
 
@@ -85,19 +86,51 @@ def test_values_staleness_and_a_restart(tmp_path, home, connect):
                 answer(client, "presence.now", {"present": True}, node_id="1")
 
 
-@needs_samples
-def test_the_real_recording(tmp_path, connect):
-    with SensingServer(tmp_path, "esp32") as server, connect(server) as client:
-        wait_for(lambda: client.call("node.list")["upstreams"][0]["state"] == "connected")
-        for line in lines(SAMPLES / "real/edge_vitals.2026-04-03.jsonl"):
-            frame = line["frame"]
-            server.send(vitals_packet(frame))
-            sent = {key: frame[key] for key in ("motion_energy", "rssi", "motion")}
-            got = answer(client, "vitals.get_all", sent, node_id=str(frame["node_id"]))
-            assert got["presence"] is not False
-            for rate in ("breathing_rate_bpm", "heartrate_bpm"):
-                assert got[rate] == (frame[rate] if frame["presence"] else None)
-        answer(client, "presence.now", {"reason": "stale"}, node_id="1")
+def recorded():
+    return lines(SAMPLES / "real/edge_vitals.2026-04-03.jsonl")
+
+
+def generated():
+    nodes = Firmware(1), Firmware(2)
+    return [{"t": t, "frame": n.packet(burst=t == 3)} for t in range(10) for n in nodes]
+
+
+@pytest.mark.parametrize("with_csi", [False, True])
+@pytest.mark.parametrize("source", [generated, pytest.param(recorded, marks=needs_samples)])
+def test_a_room_in_use_is_never_empty(tmp_path, home, source, with_csi):
+    """At the recording's own pace. It holds no CSI, so that is made up."""
+    packets = source()
+    home.configure('[rooms.Lounge]\nnodes = ["1", "2"]')
+    home.grant("anonymous", "all")
+    with SensingServer(tmp_path, "esp32") as server:
+        home.env["RUVIEW_SENSING_SERVER_URL"] = server.url
+        with (
+            home.serve() as bridge,
+            home.started("wait", "absent", "--url", bridge.url) as gate,
+            server.hearing(lambda n: [csi_packet(i, n) for i in (1, 2) if with_csi], 0.05),
+        ):
+            client, with_rates = bridge.client(), 0
+            wait_for(lambda: client.call("node.list")["upstreams"][0]["state"] == "connected")
+            start = time.monotonic() - packets[0]["t"]
+            for line in packets:
+                time.sleep(max(0, start + line["t"] - time.monotonic()))
+                server.send(vitals_packet(frame := line["frame"]))
+                sent = {"motion_energy": pytest.approx(frame["motion_energy"])}
+                got = answer(client, "vitals.get_all", sent, node_id=str(frame["node_id"]))
+                assert got["presence"] is not False
+                assert got["heartrate_bpm"] == (frame["heartrate_bpm"] if got["presence"] else None)
+                with_rates += bool(got["heartrate_bpm"])
+                assert client.call("home.status")["rooms"][0]["state"] != "empty"
+            assert with_rates > len(packets) / 2
+            assert gate.poll() is None
+            [room] = client.call("home.status")["rooms"]
+            assert room["state"] == "occupied"
+            assert (
+                {"presence", "rates"} <= set(room["can_tell"]) <= {"presence", "rates", "stillness"}
+            )
+            verdicts = client.call("node.status", node_id="1")["verdicts"]
+            assert {each["source"] for each in verdicts} == {"edge", *["csi"] * with_csi}
+            assert with_csi or "stillness" not in room["can_tell"]
 
 
 async def test_csi_edge_and_mixed_nodes_keep_their_own_verdicts(tmp_path):
@@ -110,8 +143,10 @@ async def test_csi_edge_and_mixed_nodes_keep_their_own_verdicts(tmp_path):
             await until(lambda: rig.link() and rig.link().state == "connected")
             with server.hearing(packets, every_s=0.02):
                 await until(lambda: rig.cache.counts["frames"] > 500 and rig.fresh("3").present)
-            verdicts = {(n.node_id, n.presence.present) for n in rig.written if n.presence}
-            assert verdicts - {("3", False)} == {("1", True), ("2", False), ("3", True)}
+                await until(lambda: rig.fresh("2").present)
+            own = [(n.node_id, each) for n in rig.written for each in n.verdicts]
+            edge = {(node_id, each.present) for node_id, each in own if each.sources == ("edge",)}
+            assert edge == {("1", True), ("2", False)}
             assert [rig.node(n).sources for n in "123"] == [("edge",), ("edge", "csi"), ("csi",)]
             assert not rig.cache.counts["malformed"]
 

@@ -20,7 +20,8 @@ _START_MQTT = "Start RuView with --mqtt (its binary needs the mqtt feature) and 
 
 
 class _Topics:
-    def __init__(self, prefix: str) -> None:
+    def __init__(self, prefix: str, check: LinkCheck) -> None:
+        self._check = check
         self.ours = 0
         self.other_prefix: str | None = None
         self.live: set[str] = set()
@@ -34,19 +35,25 @@ class _Topics:
                 news = self._messages.read(
                     topic, message.payload, message.retained, trio.current_time(), now_ms()
                 )
-                self.live.update(seen.node for seen in news if seen.source)
+                for seen in news:
+                    if seen.source:
+                        self.live.add(seen.node)
+                        self._check.note(seen)
         elif parse_topic(message.topic, prefix := message.topic.partition("/")[0]):
             self.other_prefix = prefix
 
 
-async def check_broker(broker: Broker, seconds: float) -> LinkCheck:
-    check, topics = LinkCheck(broker.server), _Topics(broker.prefix)
+async def check_broker(broker: Broker, seconds: float, *, published_to: bool) -> LinkCheck:
+    check = LinkCheck(broker.server)
+    topics = _Topics(broker.prefix, check)
     address = f"mqtt{'s' * broker.tls}://{host_and_port(broker.host, broker.port)}"
     section = f"[brokers.{broker.name}]" if broker.name else "[mqtt]"
     setting = f"url in {section}" if broker.name else "RUVIEW_MQTT_URL"
 
     def found(status: Status, code: str, message: str, fix: str | None = None) -> LinkCheck:
-        if broker.optional and status != "ok":  # nobody asked for it, so its lack is no fault
+        if (
+            broker.optional and status != "ok" and not published_to
+        ):  # nobody asked for it, so its lack is no fault
             status, message, fix = "ok", f"{message}; MQTT is optional", None
         check.findings.append(Finding(status, code, f"broker {broker.name}".strip(), message, fix))
         return check
@@ -81,5 +88,7 @@ async def check_broker(broker: Broker, seconds: float) -> LinkCheck:
         message = f"{address} has RuView's topics under {prefix}, not {quoted(broker.prefix)}"
         fix = f"Set prefix = {prefix} in {section} of config.toml."
         return found("warning", "broker_prefix", message, fix)
+    if published_to:
+        return found("ok", "broker_reached", f"{address} is connected, for Home Assistant")
     fix = f"{_START_MQTT} Check that this login may read {broker.prefix}/#."
     return found("warning", "broker_empty", f"{address} has no RuView topics", fix)

@@ -18,8 +18,8 @@ _PORTS = "RuView's Docker image serves on port 3000, and its binary on 8080."
 
 async def check_server(server: Server, seconds: float, other_ports: Sequence[int]) -> LinkCheck:
     subject = f"server {server.name}".strip()
-    check, sample = LinkCheck(server.name), Sample()
-    url = None
+    check = LinkCheck(server.name)
+    sample, url = Sample(check), None
     try:
         url = await rest.locate(server)
         async with open_messages(url, server.token) as messages:
@@ -29,6 +29,10 @@ async def check_server(server: Server, seconds: float, other_ports: Sequence[int
                 async for message in messages:
                     sample.add(message)
     except LinkError as error:
+        if server.optional and url is None:
+            message = "no RuView server was found, and config.toml names none of its nodes"
+            check.findings.append(Finding("ok", "server_unused", subject, message))
+            return check
         if not check.reached or url is None:
             check.findings.append(await _why_not(server, subject, url, error, other_ports))
             return check
@@ -37,7 +41,7 @@ async def check_server(server: Server, seconds: float, other_ports: Sequence[int
         check.findings.append(Finding("problem", "stream_broken", subject, message, fix))
     check.findings += await _check_rest(server, subject, url)
     check.live, check.simulating = sample.live, sample.simulated > 0
-    check.findings += sample.findings(subject.replace("server", "stream", 1), seconds, check)
+    check.findings += sample.findings(subject.replace("server", "stream", 1), seconds)
     return check
 
 

@@ -45,7 +45,8 @@ _UNSTATED = (
 
 
 class Sample:
-    def __init__(self) -> None:
+    def __init__(self, check: LinkCheck) -> None:
+        self._check = check
         self.live: set[str] = set()
         self.simulated = 0
         self._counts: Counter[str] = Counter()
@@ -75,6 +76,7 @@ class Sample:
             if seen.source is None or (is_update and self._counts["updates"] == 1):
                 continue
             self.live.add(seen.node)
+            self._check.note(seen)
             rates = [rate for rate in (seen.breathing, seen.heart_rate) if rate]
             if rates and all(rate.reason == WITHHELD.reason for rate in rates):
                 if (why := rates[0].abstention) or seen.node not in self._withheld:
@@ -82,8 +84,8 @@ class Sample:
             elif rates:
                 self._with_rates.add(seen.node)
 
-    def findings(self, subject: str, seconds: float, check: LinkCheck) -> Iterator[Finding]:
-        counts = self._counts
+    def findings(self, subject: str, seconds: float) -> Iterator[Finding]:
+        counts, check = self._counts, self._check
         if self.live:
             message = f"new data from {listed(check.ids(self.live))}"
             yield Finding("ok", "stream_live", subject, message)
