@@ -17,11 +17,11 @@ from tests.support.frames import edge_vitals, person, sensing_update
 def test_the_demo_fills_every_panel_and_says_that_it_is_simulated(page, serve):
     server = serve("--demo")
     page.goto(server.base_url)
-    expect(page.locator(".room")).to_have_count(3)
+    expect(page.locator(".room")).to_have_count(4)
     expect(page.locator(".rate.heart .plot").first).to_be_visible()
     expect(page.locator(".bones").first).to_be_visible()
     expect(page.locator(".fall").first).to_contain_text("Simulated fall: living room")
-    expect(page.locator(".lane")).to_have_count(3)
+    expect(page.locator(".lane")).to_have_count(4)
     page.get_by_text("Who has been asking").click()
     expect(page.locator("#audit")).to_contain_text("home.status")
     page.get_by_text("Supervision tree").click()

@@ -89,7 +89,7 @@ def test_completion_offers_node_ids_and_primitives(server):
         return server.client().rpc("completion/complete", ref=reference, argument=argument)
 
     template = {"type": "ref/resource", "uri": "ruview://nodes/{node_id}/config"}
-    assert complete(template, "node_id", "")["completion"]["values"] == ["1", "2", "3"]
+    assert complete(template, "node_id", "")["completion"]["values"] == ["1", "2", "3", "4"]
     prompt = {"type": "ref/prompt", "name": "ruview_vitals_alert_rule"}
     assert complete(prompt, "primitive", "B")["completion"]["values"] == [
         "bathroom_occupied",
