@@ -1,4 +1,4 @@
-//! Plays a sensing server: fixed REST answers, and frames from templates on its WebSocket.
+//! Plays a sensing server or Home Assistant: fixed answers, and WebSocket frames from templates.
 
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader, Write};
@@ -78,8 +78,8 @@ impl Link {
                     Some(_) => {}
                 }
             }
-            if let (Some(key), "/ws/sensing") = (key, path) {
-                return self.serve_websocket(socket, &key);
+            if let Some(key) = key {
+                return self.serve_websocket(socket, &key, routes.get(path).map_or("", |g| g));
             }
             let (status, body) = routes.get(path).map_or(("404 Not Found", ""), |b| ("200 OK", b));
             let head = format!("HTTP/1.1 {status}\r\ncontent-type: application/json\r\n");
@@ -89,9 +89,15 @@ impl Link {
         Ok(())
     }
 
-    fn serve_websocket(&self, mut socket: TcpStream, accept: &str) -> Outcome<()> {
+    /// Each line of `greeting` is sent at once, as a frame.
+    fn serve_websocket(&self, mut socket: TcpStream, accept: &str, greeting: &str) -> Outcome<()> {
         let head = "HTTP/1.1 101 Switching Protocols\r\nupgrade: websocket\r\nconnection: Upgrade";
         socket.write_all(format!("{head}\r\nsec-websocket-accept: {accept}\r\n\r\n").as_bytes())?;
+        let mut output = Vec::new();
+        for line in greeting.lines() {
+            write_frame(&mut output, OpCode::Data(Data::Text), &[line.as_bytes()]);
+        }
+        socket.write_all(&output)?;
         // A server that has stopped reading must fail its scenario, not hang it.
         socket.set_write_timeout(Some(Duration::from_secs(20)))?;
         self.readers.lock().unwrap().push(socket.try_clone()?);
