@@ -48,7 +48,8 @@ def test_a_denial_quotes_a_command_that_lifts_it_on_an_open_session(home, upstre
         home.run("token", "revoke", "carer")
         wait_for(lambda: client.http(body=client.request("ping")).status == 401)
         assert server.client().http(body={"method": "ping"}).status == 401
-    assert token not in "".join(path.read_text("latin-1") for path in home.path.iterdir())
+    files = [path for path in home.path.rglob("*") if path.is_file()]
+    assert token not in "".join(path.read_text("latin-1") for path in files)
 
 
 async def test_a_grant_lapses_in_mid_session_with_no_edit(home, monkeypatch):

@@ -44,7 +44,7 @@ class NobodyApproves(Exception):
 async def test_the_python_client_signs_in_refreshes_and_is_revoked(
     oauth, server, nursery, mode, document
 ):
-    pages, callback = [], "http://127.0.0.1:0/callback"
+    pages, callback = [], "http://127.0.0.1/cimd/callback"
     described = {"client_id": DOCUMENT, "client_name": "Tests", "redirect_uris": [callback]}
     oauth.web.pages[DOCUMENT] = described
 
@@ -57,9 +57,7 @@ async def test_the_python_client_signs_in_refreshes_and_is_revoked(
     async def ask(client):
         assert not (await client.call_tool("ruview_home_status", {})).is_error
 
-    auth = BrowserAuth(
-        "Tests", open_url=open_url, client_metadata_url=document, redirect_uri=callback
-    )
+    auth = BrowserAuth("Tests", open_url=open_url, client_metadata_url=document)
     async with Client(server.url, auth=auth, mode=mode) as client:
         await ask(client)
         oauth.ahead_s = ACCESS_S + 1

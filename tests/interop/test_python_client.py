@@ -88,7 +88,7 @@ async def test_every_tool_answers_within_its_output_schema(routes, household, ro
         tour = Tour(client, (await client.list_tools()).tools)
         for tool, arguments in READS.items():
             await tour.until("ok", tool, node_id="1", **arguments)
-            stale = await tour.call(tool, node_id="1", max_age_ms=0, **arguments)
+            stale = await tour.call(tool, node_id="1", max_age_ms=0.001, **arguments)
             assert (stale["ok"], stale["reason"]) == (False, "stale"), tool
             fleet = await tour.call(tool, **arguments)
             assert {"1", "2"} <= {answer["node_id"] for answer in fleet["nodes"]}, tool

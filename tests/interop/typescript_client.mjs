@@ -42,7 +42,7 @@ await client.listTools(); // compiles each output schema, which callTool then en
 const { node_id } = job;
 while (!(await answer("presence_now", { node_id }))?.ok) await new Promise((r) => setTimeout(r, 20));
 const seen = {
-  stale: await answer("vitals_get_all", { node_id, max_age_ms: 0 }),
+  stale: await answer("vitals_get_all", { node_id, max_age_ms: 0.001 }),
   fleet: await answer("vitals_get_all", {}),
   refused: await call("presence_now", { node_id: "250" }),
 };
