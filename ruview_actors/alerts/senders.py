@@ -13,9 +13,9 @@ import trio
 
 from ruview_actors.alerts.destinations import Apprise, Destination, Ntfy, Topic, Webhook
 from ruview_actors.alerts.messages import Message, Urgency
+from ruview_actors.network import mqtt
 from ruview_actors.network.failures import LinkError, explain
 from ruview_actors.network.http import NotAccepted, open_http_client, post
-from ruview_actors.network.mqtt import open_mqtt
 from ruview_actors.settings.recording import AlertFormat
 
 if TYPE_CHECKING:
@@ -68,11 +68,9 @@ async def open_sender(destination: Destination) -> AsyncIterator[Send]:
 
 
 async def _publish(to: Topic, message: Message) -> None:
-    """Alerts are rare, so each has its own connection, which cannot have gone stale."""
     try:
         with trio.fail_after(TIMEOUT_S):
-            async with open_mqtt(to.broker, ()) as connection:
-                await connection.publish(to.topic, render(message, to.format))
+            await mqtt.publish(to.broker, to.topic, render(message, to.format))
     except (LinkError, trio.TooSlowError) as error:
         raise Undelivered(str(error) or "no answer in time") from None
 

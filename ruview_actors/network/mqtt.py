@@ -88,8 +88,8 @@ class Connection:
             raise LinkError("no answer in time")
 
     def _confirm(self, number: int) -> None:
-        if confirmed := self._unconfirmed.get(number):
-            confirmed.set()
+        if number in self._unconfirmed:
+            self._unconfirmed[number].set()
 
     async def _acknowledged(self) -> list[Any]:
         self._answers, deadline = None, trio.current_time() + CONNECT_S

@@ -11,7 +11,5 @@ if ! command -v sensing-server >/dev/null; then
 fi
 
 # Its UDP receiver binds every interface, so it gets a network that has only loopback.
-isolate="unshare --net"
-[ "$(id -u)" = 0 ] || isolate="$isolate --map-root-user"
-exec $isolate sh -c 'ip link set lo up && exec "$@"' sh \
+exec sh scripts/isolated.sh \
     "${PYTHON:-.venv/bin/python}" -m pytest -m upstream tests/upstream "$@"

@@ -6,6 +6,7 @@ import signal
 import socket
 import struct
 import subprocess
+import sys
 import threading
 from contextlib import contextmanager
 
@@ -40,8 +41,7 @@ def csi_packet(node_id, sequence):
 
 class SensingServer:
     def __init__(self, directory, source, *options, token=None):
-        interfaces = [name for _, name in socket.if_nameindex() if _is_up(name)]
-        assert interfaces == ["lo"], "run these tests with tests/upstream/run.sh"
+        assert only_loopback(), "run these tests with tests/upstream/run.sh"
         self.port, self.udp_port = free_port(), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self._directory = directory
@@ -107,6 +107,11 @@ class SensingServer:
         assert self._process.poll() is None, (self._directory / "sensing-server.log").read_text()
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+def only_loopback():
+    names = [name for _, name in socket.if_nameindex()]
+    return sys.platform == "linux" and list(filter(_is_up, names)) == ["lo"]
 
 
 def _is_up(interface):
