@@ -16,8 +16,10 @@ from ruview_actors.access.policy import Policy
 from ruview_actors.access.rules import LOCAL, Identity
 from ruview_actors.access.trail import OWNER
 from ruview_actors.alerts.actor import Alerts
+from ruview_actors.alerts.readiness import Readiness
 from ruview_actors.alerts.routes import RouteTable, routes_of
 from ruview_actors.duty.clock import Clock
+from ruview_actors.duty.following import ConfigFollower
 from ruview_actors.history.backlog import Backlog
 from ruview_actors.history.pauses import pause_recorder
 from ruview_actors.history.service import History
@@ -60,6 +62,7 @@ class Bridge:
         self.audit = Audit(settings, self.clock)
         self.policy = Policy(
             settings,
+            clock=self.clock,
             exposed=exposed,
             on_load=lambda outcome: self.audit.record(OWNER, "policy.load", None, True, outcome),
         )
@@ -67,6 +70,8 @@ class Bridge:
         self.household = Household(settings, self.cache, self.policy, backlog.add)
         self.history = History(settings, self.household, backlog, routes, self.clock)
         self.alerts = Alerts(routes, self.history.writer, self.policy)
+        self.readiness = Readiness(self.history.writer, self.policy, self.alerts.problems)
+        self.config = ConfigFollower(settings, routes_of, self._reconfigure)
         self.vectors = Vectors(settings, self.cache, self.policy)
         self.sessions = Sessions(limits, self.policy)
         authority = Authority(self.policy, self.audit, self.cache.peers_of)
@@ -113,6 +118,13 @@ class Bridge:
             result = await result.finish(result.seconds)
         return msgspec.json.decode(result)
 
+    def _reconfigure(self) -> None:
+        self.audit.record(OWNER, "config.load", None, True, "loaded")
+        self.policy.reconfigure()
+        self.household.reconfigure()
+        self.alerts.reconfigure(routes_of(self.settings))
+        self.history.writer.reconfigure()
+
     def _root(self, transports: Sequence[Child]) -> Supervisor:
         """Stopped in reverse, so each part outlives those that write to it."""
         children: list[Child | Supervisor | DynamicSupervisor] = [
@@ -125,7 +137,9 @@ class Bridge:
             pause_recorder(self.policy, self.history.writer),
             self.alerts.child(),
             self.vectors.child(),
-            sensing_tree(self.settings, self.cache, self.policy),
+            sensing_tree(self.settings, self.cache, self.policy, self.clock),
+            self.readiness.child(),
+            self.config.child(),
             self._waits.child(),
             self.sessions.child(),
             *(self._plugins.children() if self._plugins else []),

@@ -38,7 +38,7 @@ class Audit:
 
     def __init__(self, settings: Settings, clock: Clock) -> None:
         self._limits, self._clock = settings.config.audit, clock
-        self._max_bytes = 64_000_000
+        self._max_bytes = int(self._limits.max_mb * 1e6)
         self._ref: Ref[_Query] = Ref()
         self._pending: dict[Key, Entry] = {}
         self._unwritten: list[Entry] = []

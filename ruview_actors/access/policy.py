@@ -4,24 +4,29 @@ import hashlib
 import logging
 import math
 import time
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 
 import attrs
 import trio
 
-from ruview_actors.access.document import BrokenPolicy, Document, parse
+from ruview_actors.access.document import BrokenPolicy, Document, Grant, parse
 from ruview_actors.access.policy_file import edit_policy, last_pause, note_pause, read_content
 from ruview_actors.access.rules import Rules
 from ruview_actors.access.switches import running
+from ruview_actors.duty.clock import Clock
 from ruview_actors.model.errors import SetupError
 from ruview_actors.settings.resolved import Settings
+from ruview_actors.storage.worker import Hung, Worker
 from supervisors import Child, Context
 
 logger = logging.getLogger(__name__)
 
 POLL_INTERVAL_S = 0.25
 _CHANGE_PATIENCE_S = 10.0
+_READ_PATIENCE_S = 5.0
 
 
 class Policy:
@@ -34,11 +39,18 @@ class Policy:
         self,
         settings: Settings,
         *,
+        clock: Clock | None = None,
         exposed: bool = False,
         on_load: Callable[[str], None] = lambda description: None,
     ) -> None:
         self._settings = settings
         self._exposed = exposed
+        self._clock = clock or Clock(settings.home)
+        self._worker = Worker(_READ_PATIENCE_S)
+        self._expiries: list[float] = []  # of the grants, in order
+        self._expired = 0
+        self._doubted: list[float] = []  # those that may have passed, though the clock says not
+        self._is_outdated = False
         self._on_load = on_load
         self._listeners: dict[Callable[[], None], None] = {}
         self._file_has_existed = False
@@ -60,6 +72,11 @@ class Policy:
         finally:
             del self._listeners[listener]
 
+    def reconfigure(self) -> None:
+        """The names of nodes and rooms, which grants may use, have changed."""
+        self._is_outdated = True
+        self._poll_now.set()
+
     async def change(self, edit: Callable[[Document], Document]) -> None:
         """Edit the file, and return once `rules` follow it. Raises SetupError."""
         path = self._settings.home.policy_file
@@ -71,11 +88,12 @@ class Policy:
 
     async def _run(self, context: Context[None]) -> None:
         try:
-            content = await trio.to_thread.run_sync(self._read)
+            content = await self._content()
             if not self._file_has_existed:
                 path = self._settings.home.policy_file
                 self._document = await trio.to_thread.run_sync(last_pause, path)
             await self._load(content)
+            await self._follow_clock()
             context.started()
             while True:
                 with trio.move_on_after(POLL_INTERVAL_S):
@@ -88,13 +106,33 @@ class Policy:
                 if (rules := self._switched(self.rules)) is not self.rules:
                     self._publish(rules)
                 # Compared by content: two quick edits can leave the same size and mtime.
-                previous, content = content, await trio.to_thread.run_sync(self._read)
+                previous, content = content, await self._content()
                 if content != previous:
                     await self._load(content)
+                await self._follow_clock()
                 polled.set()
         finally:
             # Listeners are not told: a restart takes milliseconds, and ends no subscription.
             self.rules = attrs.evolve(self.rules, problem="the policy is being reloaded; try again")
+
+    async def _follow_clock(self) -> None:
+        """A grant that has expired stays so, when the clock is set back."""
+        now, expiries = time.time(), self._expiries
+        if self._expired != (expired := bisect_right(expiries, now)):
+            self._expired = expired
+            self._clock.save_soon()
+        reached_at = self._clock.calendar.may_have_reached(now)
+        doubted = expiries[expired : bisect_right(expiries, reached_at)]
+        if self.rules.problem is None and (doubted != self._doubted or self._is_outdated):
+            self._doubted, self._is_outdated = doubted, False
+            rules = await trio.to_thread.run_sync(self._compile, self._document)
+            self._publish(self._switched(rules))
+
+    async def _content(self) -> bytes | str | None:
+        try:
+            return await self._worker.run(self._read)
+        except Hung:
+            return "policy.json cannot be read (the disk does not answer)"
 
     def _read(self) -> bytes | str | None:
         """The file's content, the reason why it cannot be read, or None if it is absent."""
@@ -144,6 +182,8 @@ class Policy:
     def _parse(self, content: bytes | None) -> tuple[Document, Rules]:
         document = Document() if content is None else parse(content)
         note_pause(self._settings.home.policy_file, document)
+        grants = chain(document.everyone, *(agent.grants for agent in document.agents.values()))
+        self._expiries = sorted(filter(None, (grant.expiry() for grant in grants)))
         return document, self._compile(document)
 
     def _denying(self, problem: str, *, detail: str) -> Rules:
@@ -153,8 +193,16 @@ class Policy:
 
     def _compile(self, document: Document) -> Rules:
         return Rules.compile(
-            document,
+            _without_grants_ending(document, set(self._doubted)) if self._doubted else document,
             self._settings.layout,
             default_token=self._settings.bearer_token,
             exposed=self._exposed,
         )
+
+
+def _without_grants_ending(document: Document, expiries: set[float]) -> Document:
+    def kept(grants: tuple[Grant, ...]) -> tuple[Grant, ...]:
+        return tuple(grant for grant in grants if grant.expiry() not in expiries)
+
+    agents = {name: attrs.evolve(a, grants=kept(a.grants)) for name, a in document.agents.items()}
+    return attrs.evolve(document, everyone=kept(document.everyone), agents=agents)

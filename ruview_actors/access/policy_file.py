@@ -9,6 +9,7 @@ from filelock import FileLock
 
 from ruview_actors.access.document import MAX_FILE_BYTES, BrokenPolicy, Document, parse, render
 from ruview_actors.model.errors import SetupError
+from ruview_actors.storage.reserve import with_room
 
 _LOCK_TIMEOUT_S = 20
 
@@ -64,18 +65,22 @@ def edit_policy(path: Path, change: Callable[[Document], Document]) -> Document:
     # Renaming onto a symbolic link would replace the link and leave its target stale.
     path = path.resolve()
     draft = path.with_name(f"{path.name}.new")
+
+    def write(content: bytes) -> None:
+        draft.touch(mode=0o600)
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+
     try:
         with FileLock(f"{path}.lock", timeout=_LOCK_TIMEOUT_S, mode=0o600):
             document = change(read_policy(path))
             content = render(document)
             if len(content) > MAX_FILE_BYTES:
                 raise ValueError("the policy would pass the limit of 4 MiB")
-            draft.touch(mode=0o600)
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+            with_room(path.parent, lambda: write(content))
             note_pause(path, document)
     except OSError as error:
         raise SetupError(f"cannot change {path}: {error}") from None

@@ -12,6 +12,7 @@ from ruview_actors.model.errors import SetupError
 from ruview_actors.model.events import MAX_NOTE_LENGTH, Event, EventKind
 from ruview_actors.model.nodes import ALL_NODES, NodeFilter
 from ruview_actors.model.text import printable, quoted
+from ruview_actors.storage.reserve import with_room
 
 _KINDS = click.Choice([kind.value for kind in EventKind], case_sensitive=False)
 
@@ -65,7 +66,8 @@ def acknowledge(event_id: str, note: str) -> None:
         raise SetupError(f"--note: the limit is {MAX_NOTE_LENGTH} characters")
     settings = owner_settings()
     with owner_store(settings) as store:
-        event = store.journal.acknowledge(printable(event_id), ALL_NODES, OWNER, printable(note))
+        terms = (printable(event_id), ALL_NODES, OWNER, printable(note))
+        event = with_room(settings.home.data_dir, lambda: store.journal.acknowledge(*terms))
     if event is None:
         raise SetupError(f"there is no event {quoted(event_id)}; `ruview-actors events` lists them")
     record_owner_action(settings, "events.acknowledge", event.event_id)

@@ -39,6 +39,8 @@ _SECTIONS = {
     "Stored data": {
         "events": "Show and acknowledge falls and other events.",
         "history": "Summarise a night, a day or a month.",
+        "backup": "Copy the whole home to one file.",
+        "restore": "Put a backup's home back.",
         "purge": "Erase events, history and poses.",
         "forget": "Stop expecting a node that is gone.",
     },

@@ -18,6 +18,7 @@ from ruview_actors.settings.config import Config
 from ruview_actors.settings.home import Home
 from ruview_actors.settings.layout import Layout
 from ruview_actors.settings.resolved import Settings, load_settings
+from ruview_actors.storage.reserve import with_room
 from ruview_actors.storage.sqlite import StorageError
 
 
@@ -40,9 +41,13 @@ AGENT = Parsed("agent", agent_name)
 
 def record_owner_action(settings: Settings, action: str, reason: str) -> None:
     """A failure is reported, but never stops the owner from revoking or purging."""
-    try:
+
+    def record() -> None:
         with closing(Trail(settings.home.audit_file)) as trail:
             trail.append([Entry(now_ms(), OWNER, action, None, True, reason)])
+
+    try:
+        with_room(settings.home.data_dir, record)
     except (StorageError, sqlite3.Error, Tampered) as error:
         click.echo(f"Warning: this is done, but not in the audit trail: {error}", err=True)
 

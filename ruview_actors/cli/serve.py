@@ -8,11 +8,13 @@ import click
 import trio
 
 from ruview_actors.access.rules import ANONYMOUS
+from ruview_actors.alerts.routes import routes_of
 from ruview_actors.cli.collector import freeze_start_up
 from ruview_actors.cli.running import RunOptions, run, run_options
+from ruview_actors.duty.following import settings_to_run
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.readings import LinkState
-from ruview_actors.settings.resolved import Settings, load_settings
+from ruview_actors.settings.resolved import Settings
 
 if TYPE_CHECKING:
     from ruview_actors.bridge import Bridge
@@ -35,7 +37,7 @@ def serve(**flags: Any) -> None:
     from ruview_actors.server.serving import open_server
 
     options = RunOptions(**{name: flags.pop(name) for name in attrs.fields_dict(RunOptions)})
-    settings = load_settings(os.environ)
+    settings = settings_to_run(os.environ, routes_of)
     http = settings.config.http
     if options.demo:
         if flags["host"] and not is_loopback(flags["host"]):

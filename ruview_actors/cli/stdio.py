@@ -10,14 +10,16 @@ import click
 import trio
 
 from ruview_actors.access.rules import LOCAL, Identity
+from ruview_actors.alerts.routes import routes_of
 from ruview_actors.cli.collector import freeze_start_up
 from ruview_actors.cli.owner import AGENT
 from ruview_actors.cli.running import RunOptions, run, run_options
+from ruview_actors.duty.following import settings_to_run
 from ruview_actors.relay.door import knock
 from ruview_actors.relay.pump import relay
 from ruview_actors.relay.talk import Talk
 from ruview_actors.settings.home import Home
-from ruview_actors.settings.resolved import Settings, load_settings
+from ruview_actors.settings.resolved import Settings
 
 _KNOCK_EVERY_S = 1.0
 FindServe = Callable[[], socket.socket | None]
@@ -76,5 +78,5 @@ def _run_own_bridge(
             transports[0].keep_pending()
         transports[0].hand_over()
 
-    run(load_settings(os.environ), options, main)
+    run(settings_to_run(os.environ, routes_of), options, main)
     return connection

@@ -42,6 +42,13 @@ class Lease:
         return self._contender.is_on_duty(moment())
 
     @property
+    def is_served(self) -> bool:
+        """Whether this process or another is on duty, or is just taking it over."""
+        return self.is_held or any(
+            each.state is not State.WAITING for each in self._contender.rivals
+        )
+
+    @property
     def handled_elsewhere(self) -> list[tuple[int, int]]:
         return [mark for rival in self._contender.rivals for mark in rival.handled]
 

@@ -1,6 +1,7 @@
 """The sensing branch of the supervision tree."""
 
 from ruview_actors.access.policy import Policy
+from ruview_actors.duty.clock import Clock
 from ruview_actors.sensing.cache import Cache
 from ruview_actors.sensing.ingest.router import Router
 from ruview_actors.sensing.links.broker import BrokerLink
@@ -14,9 +15,9 @@ from supervisors import Backoff, Child, Supervisor
 RESTART_BACKOFF = Backoff(0.005, 0.2)
 
 
-def sensing_tree(settings: Settings, cache: Cache, policy: Policy) -> Supervisor:
+def sensing_tree(settings: Settings, cache: Cache, policy: Policy, clock: Clock) -> Supervisor:
     """Starts without waiting for any upstream. Links stop first, so ingest drains."""
-    router = Router(settings, cache, policy)
+    router = Router(settings, cache, policy, clock)
     detectors = {server.name: SimulatorDetector() for server in settings.servers}
     links = []
     for server in settings.servers:

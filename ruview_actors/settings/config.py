@@ -37,6 +37,10 @@ def _room_kind(spelled: str | None) -> str | None:
     return kind
 
 
+def _trimmed(text: str | None) -> str | None:
+    return text and text.strip()
+
+
 def _stripped(texts: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(text.strip() for text in texts)
 
@@ -106,6 +110,17 @@ class Limits:
 @attrs.frozen
 class Audit:
     retention_days: Positive = 30
+    max_mb: Annotated[float, Meta(ge=0.1, le=1e6)] = 64
+
+
+@attrs.frozen
+class Heartbeat:
+    url: str | None = attrs.field(default=None, repr=False, converter=_trimmed)
+    every_s: Annotated[float, Meta(ge=0.1, le=86_400)] = 60
+
+    def __attrs_post_init__(self) -> None:
+        if self.url:
+            web_address(self.url)
 
 
 @attrs.frozen
@@ -150,6 +165,7 @@ class Config:
     inactivity: Inactivity = attrs.Factory(Inactivity)
     rules: Annotated[tuple[Rule, ...], Meta(max_length=MAX_RULES)] = ()
     alerts: tuple[AlertRule, ...] = ()
+    heartbeat: Heartbeat = attrs.Factory(Heartbeat)
     http: Http = Http()
     limits: Limits = Limits()
     audit: Audit = Audit()
@@ -191,12 +207,13 @@ def check_version(data: dict[str, object], supported: int) -> None:
             )
 
 
-def load_config(path: Path) -> Config:
+def read_config(path: Path) -> bytes:
+    """Empty if there is no such file. Raises SetupError."""
     try:
-        return parse_config(path.read_bytes())
+        return path.read_bytes()
     except FileNotFoundError:
-        return Config()
-    except (OSError, ValueError) as error:
+        return b""
+    except OSError as error:
         raise SetupError(f"{path}: {error}") from None
 
 

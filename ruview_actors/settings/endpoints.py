@@ -1,5 +1,6 @@
 """Addresses of sensing servers and MQTT brokers."""
 
+import re
 from urllib.parse import SplitResult, unquote, urlsplit
 
 import attrs
@@ -46,7 +47,10 @@ def parse_server(name: str, url: str | None, token: str | None) -> Server:
 
 
 def parse_broker(name: str, entry: BrokerEntry, server: str) -> Broker:
-    parts = split_url(entry.url, "mqtt")
+    # A password may hold any character, and only its last @ is sure to end it.
+    scheme, login, address = re.findall(r"(?s)^(\w+://)?(?:(.*)@)?(.*)$", entry.url.strip())[0]
+    parts = split_url(scheme + address, "mqtt")
+    username, has_password, password = login.partition(":")
     if parts.scheme not in ("mqtt", "mqtts"):
         raise ValueError("write the address as mqtt(s)://[user:password@]host[:port], or off")
     prefix = entry.prefix.strip().strip("/")
@@ -59,8 +63,8 @@ def parse_broker(name: str, entry: BrokerEntry, server: str) -> Broker:
         parts.port or (8883 if tls else 1883),
         tls=tls,
         ca_file=entry.ca_file,
-        username=parts.username and unquote(parts.username),
-        password=parts.password and unquote(parts.password),
+        username=unquote(username) if login else None,
+        password=unquote(password) if has_password else None,
         prefix=prefix,
         server=server,
     )

@@ -51,6 +51,11 @@ class Home:
         return self.data_dir / "history.db"
 
     @property
+    def kept_config_file(self) -> Path:
+        """The last good config.toml, while the real one is broken."""
+        return self.data_dir / "last-good-config.toml"
+
+    @property
     def clock_file(self) -> Path:
         return self.data_dir / "clock.json"
 

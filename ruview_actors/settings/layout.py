@@ -1,6 +1,7 @@
 """The owner's names for nodes, and the rooms they are in."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import attrs
 from msgspec import Struct
@@ -30,7 +31,9 @@ class Layout:
 
     @classmethod
     def of(cls, config: Config) -> "Layout":
-        names = {node_id.strip(): node.name.strip() for node_id, node in config.nodes.items()}
+        names = {
+            _plain_id(node_id.strip()): node.name.strip() for node_id, node in config.nodes.items()
+        }
         ids = {folded(name): name for name in config.sensors}
         if len(ids) < len(config.sensors):
             raise ValueError("two sensors' names differ only in letter case; change one")
@@ -45,7 +48,7 @@ class Layout:
         kinds = {name: sensor.kind for name, sensor in config.sensors.items()}
         layout = cls(names, rooms, room_names, kinds, ids)
         for name, room in config.rooms.items():
-            nodes = _real(dict.fromkeys(map(layout.node_id, room.nodes)))
+            nodes = _real(dict.fromkeys(layout._listed(room.nodes)))
             rooms[name] = attrs.evolve(room, nodes=nodes)
             for node_id in rooms[name].nodes:
                 if room_names.setdefault(node_id, name) != name:
@@ -55,6 +58,13 @@ class Layout:
         for rule in config.rules:
             layout.nodes_of_rule(rule)
         return layout
+
+    def _listed(self, spelled: Iterable[str]) -> Iterator[str]:
+        """The ids in a room's list, where one text may hold several, as in "1, 2"."""
+        for text in spelled:
+            is_several = folded(text) not in self._ids and re.search(r"[,;]|^[\d\s]+$", text)
+            parts = re.split(r"[,;]|(?<=\d)\s+(?=\d)", text) if is_several else [text]
+            yield from (self.node_id(part) for part in parts if part.strip())
 
     def nodes_of_rule(self, rule: Rule) -> tuple[str, ...]:
         """Those that it is judged by, or none for the whole home. Raises ValueError."""
@@ -76,7 +86,7 @@ class Layout:
 
     def node_id(self, id_or_name: str) -> str:
         spelled = id_or_name.strip()
-        return self._ids.get(folded(spelled), spelled)
+        return self._ids.get(folded(spelled)) or _plain_id(spelled)
 
     def room_meant(self, spelled: str) -> str | None:
         """The room that is named where a node was expected. A node of that name comes first."""
@@ -116,6 +126,11 @@ class Layout:
         """The configured room that `spelled` means, whatever its letter case."""
         wanted = folded(spelled)
         return next((name for name in self.rooms if folded(name) == wanted), None)
+
+
+def _plain_id(node_id: str) -> str:
+    """RuView numbers its nodes with no leading zero."""
+    return re.sub(r"(^|\.)0+(?=[0-9]{1,3}$)", r"\1", node_id) if "0" in node_id else node_id
 
 
 def _real(node_ids: Iterable[str]) -> tuple[str, ...]:

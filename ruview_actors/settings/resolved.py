@@ -13,7 +13,7 @@ import attrs
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.structuring import structure
 from ruview_actors.model.text import quoted
-from ruview_actors.settings.config import BrokerEntry, Config, load_config
+from ruview_actors.settings.config import BrokerEntry, Config, parse_config, read_config
 from ruview_actors.settings.endpoints import (
     Broker,
     Server,
@@ -47,6 +47,12 @@ class Settings:
     vector_file: Path | None = None
     tools: tuple[str, ...] = ()  # globs from --tools; none means all
     demo: bool = False  # every answer is marked simulated
+    config_content: bytes | None = attrs.field(default=None, repr=False)  # None: from no file
+
+    def adopt(self, newer: "Settings") -> None:
+        """Take up an edit of config.toml, for every part that holds these settings at once."""
+        object.__setattr__(self, "config", newer.config)
+        object.__setattr__(self, "layout", newer.layout)
 
     @property
     def publishing_broker(self) -> Broker | None:
@@ -85,11 +91,15 @@ class Settings:
         raise ValueError(f"unknown time_zone {quoted(spelled)}; write it like Europe/Lisbon")
 
 
-def load_settings(environ: Mapping[str, str]) -> Settings:
-    """Raises SetupError, naming the variable or file at fault."""
+def load_settings(environ: Mapping[str, str], content: bytes | None = None) -> Settings:
+    """`content` stands in for config.toml. Raises SetupError, naming the variable or file."""
     env = {name: value.strip() for name, value in environ.items() if value.strip()}
     home = Home.locate(env)
-    config = load_config(home.config_file)
+    content = read_config(home.config_file) if content is None else content
+    with _blame(str(home.config_file)):
+        config = parse_config(content)
+    if certificates := env.get("SSL_CERT_FILE"):
+        _check_certificates(certificates)
     config = attrs.evolve(
         config,
         http=_override(config.http, _HTTP_VARIABLES, env),
@@ -111,11 +121,23 @@ def load_settings(environ: Mapping[str, str]) -> Settings:
             brokers=tuple(_brokers(config, env)),
             bearer_token=token,
             vector_file=vector_file,
+            config_content=content,
         )
         _ = settings.publishing_broker
         if config.time_zone:
             _ = settings.time_zone
     return settings
+
+
+def _check_certificates(path: str) -> None:
+    """Or every part that makes a request would crash, and none would say why."""
+    try:
+        with Path(path).open("rb") as file:
+            problem = None if b"CERTIFICATE-----" in file.read(65_536) else "no PEM certificate"
+    except OSError as error:
+        problem = error.strerror
+    if problem:
+        raise SetupError(f"SSL_CERT_FILE: {path}: {problem}. Correct the variable, or unset it.")
 
 
 @contextmanager

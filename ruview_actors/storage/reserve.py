@@ -22,11 +22,12 @@ _PIECE_BYTES = 128 << 10
 
 
 def set_aside(directory: Path) -> None:
-    """Make the reserve whole, if that leaves as much again."""
+    """Make the reserve whole, or on a small disk a quarter of what is free."""
     with suppress(OSError):
         path = directory / RESERVE_NAME
-        missing = RESERVE_BYTES - (path.stat().st_size if path.exists() else 0)
-        if missing > 0 and shutil.disk_usage(directory).free >= missing + RESERVE_BYTES:
+        size = path.stat().st_size if path.exists() else 0
+        missing = min(RESERVE_BYTES, (shutil.disk_usage(directory).free + size) // 4) - size
+        if missing >= _PIECE_BYTES:
             path.touch(mode=0o600)
             with path.open("ab") as file:
                 for _ in range(missing // _PIECE_BYTES):

@@ -11,6 +11,7 @@ import msgspec
 from ruview_actors.model.times import now_ms
 from ruview_actors.settings.home import Home
 from ruview_actors.settings.resolved import Settings
+from ruview_actors.storage.reserve import with_room
 from ruview_actors.storage.sqlite import StorageError
 from ruview_actors.vectors.entry import Entry
 from ruview_actors.vectors.file import VectorFile
@@ -73,12 +74,14 @@ def purge_vectors(settings: Settings, *, node_id: str | None, before_ms: int | N
     Returns how many left the vector file. Running servers of this home forget theirs before
     they next answer, and those held only in memory are not counted. Raises StorageError.
     """
+    path = settings.vector_file
     try:
-        if settings.vector_file is None or not settings.vector_file.exists():
+        if path is None or not path.exists():
             return 0
-        with closing(VectorFile(settings.vector_file)) as file:
-            removed = file.delete(node_id, before_ms)
-            file.scrub()
+        with closing(with_room(path.parent, partial(VectorFile, path))) as file:
+            removed = with_room(path.parent, partial(file.delete, node_id, before_ms))
+            with_room(path.parent, file.scrub)
             return removed
     finally:
-        PurgeLog(settings.home).post(Purge(node_id, before_ms, posted_ms=now_ms()))
+        purge = Purge(node_id, before_ms, posted_ms=now_ms())
+        with_room(settings.home.data_dir, partial(PurgeLog(settings.home).post, purge))

@@ -7,8 +7,10 @@ no later window, count or time. A pause that keeps falls lets the bare flag thro
 from collections import defaultdict
 
 import trio
+from msgspec import structs
 
 from ruview_actors.access.policy import Policy
+from ruview_actors.duty.clock import Clock
 from ruview_actors.model.nodes import NodeId
 from ruview_actors.model.readings import Node
 from ruview_actors.sensing.cache import Cache
@@ -24,9 +26,12 @@ _RECHECK_S = 0.05
 
 
 class Router:
-    def __init__(self, settings: Settings, cache: Cache, policy: Policy) -> None:
+    def __init__(
+        self, settings: Settings, cache: Cache, policy: Policy, clock: Clock | None = None
+    ) -> None:
         self.supervisor = DynamicSupervisor("ingest", max_children=MAX_NODES, isolate=True)
         self._cache, self._policy = cache, policy
+        self._arrival = (clock or Clock(settings.home)).arrival
         self._pseudonyms = Pseudonyms(settings.home.data_dir)
         self._scenes: defaultdict[tuple[str, bool], Scene] = defaultdict(Scene)
         self._nodes: dict[str, Ingest] = {}
@@ -39,6 +44,9 @@ class Router:
 
     async def deliver(self, server: str, seen: Observation) -> None:
         """Waits while the node's mailbox is full."""
+        if (at := self._arrival(seen.at)) != seen.at:  # it waited while the process stood still
+            waited_ms = round((seen.at - at) * 1000)
+            seen = structs.replace(seen, at=at, timestamp_ms=seen.timestamp_ms - waited_ms)
         if self.paused or seen.at < self._policy.resumed_at:
             fall = (seen.fall and self._policy.keeps_falls) or None
             if seen.device is None and not fall:

@@ -1,4 +1,4 @@
-"""What operators poll: /healthz and /metrics."""
+"""What operators poll: /healthz, /readyz and /metrics."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -52,6 +52,9 @@ def monitoring_routes(bridge: Bridge) -> Routes:
         """With no policy, nothing is answered. Any other fault leaves some service."""
         return _HEALTHY if bridge.policy.rules.problem is None else _UNHEALTHY
 
+    def readiness() -> bytes:
+        return _UNHEALTHY if bridge.readiness.problems() else _HEALTHY
+
     def scrape(who: Identity, body: bytes) -> bytes | Later:
         try:
             call = gate.receive(question, who, None)
@@ -65,6 +68,7 @@ def monitoring_routes(bridge: Bridge) -> Routes:
 
     return {
         ("GET", "/healthz"): Public(health),
+        ("GET", "/readyz"): Public(readiness),
         ("GET", "/metrics"): lambda head, who: partial(scrape, who),
     }
 
@@ -158,6 +162,8 @@ def _process(bridge: Bridge, tree: Snapshot) -> Iterator[_Family]:
         "history": bridge.history.writer.problem is None,
     }
     yield _Family("gauge", "storage_up", "0 if the file cannot be used.", "file", usable)
+    yield _gauge("on_duty", "1 if it records and alerts.", bridge.history.writer.lease.is_held)
+    yield _gauge("config_followed", "0 if an edit is not in force.", not bridge.config.problem)
     sessions = bridge.sessions
     yield _gauge("sessions", "Open sessions.", len(sessions))
     yield _gauge("streams", "Open streams and waiting calls.", sessions.streams.used)

@@ -1,0 +1,70 @@
+"""`backup`: the whole home in one file."""
+
+import io
+import os
+import tempfile
+from pathlib import Path
+
+import click
+
+from ruview_actors.cli.owner import create_private, owner_settings, record_owner_action
+from ruview_actors.model.errors import SetupError
+from ruview_actors.settings.resolved import Settings
+from ruview_actors.storage.archive import files_in, write_archive
+from ruview_actors.storage.sqlite import StorageError
+
+OUTSIDE_VECTORS = "outside/vectors.db"
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--force", is_flag=True, help="Replace FILE if it exists.")
+def backup(file: Path, force: bool) -> None:
+    """Copy settings, policy, events, history and all else of this home to FILE, a zip file.
+
+    The bridge may be running. FILE holds secrets and is not encrypted, so keep it private.
+    """
+    settings = owner_settings()
+    if not (files := files_of(settings)):
+        raise SetupError(f"there is nothing to back up in {settings.home.data_dir}")
+    if file.exists() and not force:
+        raise SetupError(f"{file} exists; choose another name, or add --force.")
+    save(files, file)
+    record_owner_action(settings, "backup", f"{len(files)} files")
+    click.echo(f"Files saved in {file}: {len(files)}.")
+
+
+def files_of(settings: Settings) -> dict[str, Path]:
+    """By their names in a backup, which fit a home of one directory or of two."""
+    home, files = settings.home, {}
+    try:
+        for directory in dict.fromkeys((home.config_dir, home.data_dir)):
+            for path in files_in(directory):
+                name = path.relative_to(directory).as_posix()
+                is_config = directory != home.data_dir or (
+                    directory == home.config_dir
+                    and (name.startswith(("config.toml", "policy.json")) or name.endswith(".py"))
+                )
+                files[f"{'config' if is_config else 'data'}/{name}"] = path
+    except OSError as error:
+        raise SetupError(f"cannot read {error.filename}: {error.strerror}") from None
+    if (poses := settings.vector_file) and poses.exists() and poses not in files.values():
+        files[OUTSIDE_VECTORS] = poses
+    return files
+
+
+def save(files: dict[str, Path], file: Path, *, even_damaged: bool = False) -> None:
+    """An earlier backup of that name is replaced only by a whole one. Raises SetupError."""
+    draft = file.with_name(f"{file.name}.new")
+    try:
+        with (
+            io.BufferedWriter(create_private(draft, replace=True)) as output,
+            tempfile.TemporaryDirectory(dir=file.parent) as scratch,
+        ):
+            write_archive(output, files, Path(scratch), even_damaged=even_damaged)
+            output.flush()
+            os.fsync(output.fileno())
+        draft.replace(file)
+    except (OSError, StorageError) as error:
+        draft.unlink(missing_ok=True)
+        raise SetupError(f"no backup was made: {error}") from None

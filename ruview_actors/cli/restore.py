@@ -1,0 +1,74 @@
+"""`restore`: put a backup's files back."""
+
+import tempfile
+import time
+from pathlib import Path
+
+import attrs
+import click
+
+from ruview_actors.access.policy_file import read_policy
+from ruview_actors.access.trail import Trail
+from ruview_actors.cli.backup import OUTSIDE_VECTORS, files_of, save
+from ruview_actors.cli.owner import owner_settings, record_owner_action
+from ruview_actors.duty.claims import read_claims
+from ruview_actors.history.store import Store
+from ruview_actors.model.errors import SetupError
+from ruview_actors.settings.home import Home
+from ruview_actors.settings.resolved import Settings
+from ruview_actors.storage.archive import put_in_place, unpack
+from ruview_actors.storage.database import FAULTS
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--yes", "-y", is_flag=True, help="Do not ask before replacing what the home holds.")
+def restore(file: Path, yes: bool) -> None:
+    """Put back the home that `backup` saved in FILE.
+
+    What the home holds now is first saved beside it. The bridge may be running.
+    """
+    settings = owner_settings()
+    home, present = settings.home, files_of(settings)
+    home.create()
+    try:
+        with tempfile.TemporaryDirectory(dir=home.data_dir, suffix=".new") as name:
+            names = unpack(file, scratch := Path(name))
+            _try_out(settings, Home(scratch / "config", scratch / "data"))
+            if present:
+                _save_present(home, present, ask=not yes)
+            folders = {"config": home.config_dir, "data": home.data_dir}
+            for each in names:
+                folder, _, rest = each.partition("/")
+                if folder in folders:
+                    put_in_place(scratch / each, folders[folder] / rest)
+            if OUTSIDE_VECTORS in names:
+                poses = owner_settings().vector_file or home.data_dir / "vectors.db"
+                put_in_place(scratch / OUTSIDE_VECTORS, poses)
+    except FAULTS as error:
+        raise SetupError(f"cannot restore: {error}") from None
+    record_owner_action(settings, "restore", f"{len(names)} files")
+    click.echo(f"Files restored: {len(names)}. Tokens and grants are as they were in the backup.")
+    if any(read_claims(home.data_dir)):
+        click.echo("Restart the running bridge, for it to take up the routine and poses too.")
+
+
+def _try_out(settings: Settings, unpacked: Home) -> None:
+    """Refuses a newer format, and upgrades an older one, before any file is replaced."""
+    if unpacked.history_file.exists():
+        Store(attrs.evolve(settings, home=unpacked)).close()
+    if unpacked.audit_file.exists():
+        Trail(unpacked.audit_file).close()
+    try:
+        read_policy(unpacked.policy_file)
+    except SetupError:
+        click.echo("Warning: the backup's policy.json cannot be used as it is.", err=True)
+
+
+def _save_present(home: Home, present: dict[str, Path], *, ask: bool) -> None:
+    if ask:
+        question = "Replace this home's settings, policy and data with the backup's?"
+        click.confirm(question, abort=True, err=True)
+    earlier = home.data_dir / f"before-restore-{time.time_ns() // 10**6}.zip"
+    save(present, earlier, even_damaged=True)
+    click.echo(f"What it held is saved in {earlier}; `purge` does not reach that file.")

@@ -1,0 +1,71 @@
+"""The audit trail is bounded in bytes."""
+
+from contextlib import closing
+
+import pytest
+
+from ruview_actors.access.audit import SEAL_INTERVAL_S
+from ruview_actors.access.trail import SEVERAL, Entry, Trail
+from ruview_actors.model.times import now_ms
+from ruview_actors.storage.sqlite import checkpoint
+
+
+@pytest.fixture
+def trail(tmp_path):
+    with closing(Trail(tmp_path / "audit.db")) as opened:
+        opened._database.execute("PRAGMA synchronous = OFF")
+        yield opened
+
+
+def asking(agent, nodes, allowed=True, tool="primitives.all_active"):
+    reason = "granted" if allowed else "not granted: primitives"
+    return [Entry(now_ms(), agent, tool, str(node), allowed, reason) for node in nodes]
+
+
+def rows(trail, agent):
+    return trail.newest(agent=agent, since_ms=0, before_id=None, limit=10**6)
+
+
+def size(trail, tmp_path):
+    checkpoint(trail._database)
+    return (tmp_path / "audit.db").stat().st_size
+
+
+def test_a_steady_poller_costs_under_a_megabyte_a_day_and_every_call_counts(trail, tmp_path):
+    periods = 86_400 // SEAL_INTERVAL_S
+    for _ in range(periods):
+        for _ in range(5):
+            trail.count(asking("gate", range(6)) + asking("gate", range(6), tool="a.b"), 64e6)
+        assert sum(row.count for row in rows(trail, "gate")) % 60 == 0
+        trail.seal()
+    assert sum(row.count for row in rows(trail, "gate")) == periods * 60
+    assert size(trail, tmp_path) < 400_000
+    assert len(list(trail.verify())) == trail.row_count()
+
+
+def test_asking_for_a_thousand_nodes_with_no_grant_writes_few_rows(trail):
+    for node in range(1000):
+        trail.count(asking("prober", [node], allowed=False), 64e6)
+    found = rows(trail, "prober")
+    assert (len(found), found[0].node_id, sum(row.count for row in found)) == (33, SEVERAL, 1000)
+
+
+def test_a_flood_pushes_out_nobody_else(trail, tmp_path):
+    trail.count(asking("carer", range(10)), 500_000)
+    for period in range(300):
+        trail.count(asking("flood", range(200), tool=f"tool.{period % 30}"), 500_000)
+        trail.seal()
+        trail.prune(0, 500_000)
+    assert len(rows(trail, "carer")) == 10
+    assert sum(row.count for row in rows(trail, "flood")) == 60_000
+    assert size(trail, tmp_path) < 500_000
+
+
+def test_past_the_cap_the_oldest_go_and_the_chain_holds(trail, tmp_path):
+    for agent in range(100):
+        trail.count(asking(f"agent-{agent}", range(100)), 300_000)
+    while trail.prune(0, 300_000):
+        pass
+    assert 200_000 < size(trail, tmp_path) < 320_000
+    assert (len(rows(trail, "agent-0")), len(rows(trail, "agent-99"))) == (0, 100)
+    assert len(list(trail.verify())) == trail.row_count()
