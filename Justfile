@@ -43,6 +43,7 @@ test-slow *options: programs
     sh scripts/install-programs.sh nginx tmux ip
     sh tests/interop/install.sh claude frameworks
     {{ pytest }} -m slow --ignore tests/faults/test_soak.py {{ options }}
+    uv run --extra hnsw sh tests/upstream/run.sh -k dashboard
 
 # Run a server under churn and faults, and check that it ends as it began
 soak minutes="20": programs

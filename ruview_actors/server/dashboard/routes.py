@@ -3,21 +3,24 @@
 from functools import partial
 from pathlib import Path
 
-from ruview_actors.access.authority import Denial
-from ruview_actors.access.rules import Identity
-from ruview_actors.access.scopes import Scope
-from ruview_actors.bridge import Bridge
-from ruview_actors.model.errors import Refusal
-from ruview_actors.server.http.responses import response
-from ruview_actors.server.http.site import Public, Route, Routes
-from ruview_actors.server.protocol.content import tool_error, tool_result
-from ruview_actors.server.protocol.versions import MODERN
-from ruview_actors.tools.gate.call import Call
-from ruview_actors.tools.gate.declarations import Reach, tool
-from ruview_actors.tools.gate.gate import Gate
-from ruview_actors.tools.reading import NoArguments
-from supervisors import Snapshot
+import msgspec
 
+from ruview_actors.access.redaction import encode_redacted
+from ruview_actors.access.rules import Identity
+from ruview_actors.model.errors import Code, Refusal
+from ruview_actors.server.dashboard.live import live
+from ruview_actors.server.dashboard.records import RECORDS
+from ruview_actors.server.http.connection import Connection, Later
+from ruview_actors.server.http.framing import Head
+from ruview_actors.server.http.responses import problem, response
+from ruview_actors.server.http.site import Public, Responder, Route, Routes
+from ruview_actors.server.protocol.jsonrpc import refusal_fields
+from ruview_actors.tools.gate.call import Call
+from ruview_actors.tools.gate.declarations import Tool
+from ruview_actors.tools.gate.gate import Gate
+from supervisors import CallError
+
+_MAX_BODY = 256
 _STATIC = Path(__file__).with_name("static")
 _CONTENT_TYPES = {
     ".html": "text/html; charset=utf-8",
@@ -41,7 +44,8 @@ def dashboard_routes(gate: Gate) -> Routes:
         for file in _STATIC.iterdir()
         if file.suffix in _CONTENT_TYPES
     }
-    routes["GET", "/supervision"] = lambda head, who: partial(_tree, gate, who)
+    for operation in (live, *RECORDS):
+        routes["POST", f"/{operation.name.replace('.', '/')}"] = partial(_route, gate, operation)
     return routes
 
 
@@ -50,23 +54,38 @@ def _served(file: Path) -> Public:
     return Public(lambda: encoded)
 
 
-def _tree(gate: Gate, who: Identity, body: bytes) -> bytes:
-    """In the form of a tool's result, so that the page reads every answer alike."""
+def _route(gate: Gate, operation: Tool, head: Head, who: Identity) -> Responder:
+    return partial(_ask, gate, operation, who)
+
+
+def _ask(gate: Gate, operation: Tool, who: Identity, body: bytes) -> bytes | Later:
+    """As the gate runs a tool, but for the limit on size, which is there for a model's sake."""
     try:
-        result = tool_result(gate.read(gate.question(supervision, {}), who, None), MODERN)
+        arguments = msgspec.json.decode(body[:_MAX_BODY] or b"{}")
+    except (msgspec.DecodeError, RecursionError):
+        return problem(400, "The body must be a short JSON object.")
+    try:
+        call = gate.receive(gate.question(operation, arguments), who, None)
+        if operation.scopes:  # the live view decides part by part
+            call.enforce(None, call.denial(None))
+        if operation.is_async:
+            return partial(_finish, gate, call)
+        return _answer(gate.handler_of(operation)(call, call.arguments))
     except Refusal as refusal:
-        result = tool_error(refusal, MODERN)
-    return response(200, b'{"result":%b}' % result)
+        return _answer(refusal_fields(refusal))
 
 
-@tool("dashboard.supervision", "Supervision tree", Scope.AUDIT, reach=Reach.GRANTED)
-def supervision(call: Call, _: NoArguments, *, bridge: Bridge) -> Snapshot:
-    """Every actor, with its restarts and the state of its mailbox."""
-    agent = call.who.agent
-    if not call.granted().is_all:
-        message = (
-            "The tree names every node and server, so it needs audit for all nodes. "
-            f"Ask the owner, who can run: ruview-actors policy grant {agent} audit"
-        )
-        call.enforce(None, Denial("not granted: audit for every node", message))
-    return bridge.tree.snapshot()
+async def _finish(gate: Gate, call: Call, connection: Connection) -> bytes:
+    try:
+        result = await gate.handler_of(call.operation)(call, call.arguments)
+        if denial := call.denial(None):  # a pause may have begun meanwhile
+            call.enforce(None, denial)
+    except Refusal as refusal:
+        result = refusal_fields(refusal)
+    except CallError:
+        result = refusal_fields(Refusal(Code.STORAGE_UNAVAILABLE, "The records are busy."))
+    return _answer(result)
+
+
+def _answer(result: object) -> bytes:
+    return response(200, b'{"answer":%b}' % encode_redacted(result))

@@ -41,7 +41,10 @@ def page(browser):
         assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
         assert [e for e in errors if not any(text in e for text in page.tolerated)] == []
         assert {urlsplit(r.url).netloc for r in page.requests} == {urlsplit(page.url).netloc}
-        assert not any("?" in request.url or "rva_" in request.url for request in page.requests)
+        assert not any(
+            "?" in request.url or "rva_" in request.url.partition("#")[0]
+            for request in page.requests
+        )
 
 
 @pytest.fixture

@@ -1,7 +1,14 @@
 """A home with two rooms, and what tests do on its page."""
 
+from contextlib import closing
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
 from playwright.sync_api import expect
 
+from ruview_actors.history.backlog import Batch
+from ruview_actors.history.minutes import Figure, Slice
+from ruview_actors.history.store import Store
 from tests.support.frames import edge_vitals
 
 CONFIG = """
@@ -55,5 +62,30 @@ def sign_in(page, token):
     page.get_by_role("button", name="Sign in").click()
 
 
-def tools_called(page):
-    return [r.headers["mcp-name"].removeprefix("ruview_") for r in page.requests if r.post_data]
+def asked(page):
+    """The path of each call."""
+    return [request.url.split("/", 3)[3] for request in page.requests if request.post_data]
+
+
+def at_noon(home, config=CONFIG):
+    """Puts the home where it is about noon. Returns Unix seconds for an hour from last midnight."""
+    zone = ZoneInfo(f"Etc/GMT{datetime.now(UTC).hour - 12:+d}")
+    home.configure(f'time_zone = "{zone}"\n{config}')
+    midnight = datetime.now(zone).replace(hour=0, minute=0, second=0, microsecond=0)
+    return lambda hours: round(midnight.timestamp() + hours * 3600)
+
+
+def store_minutes(home, at, known, occupied, events=()):
+    """`known` and `occupied` give runs of hours by node."""
+
+    def runs(table, node_id):
+        return [(at(start), at(end)) for start, end in table.get(node_id, ())]
+
+    slices = [
+        Slice(i, 0, {Figure.KNOWN: runs(known, i), Figure.OCCUPIED: runs(occupied, i)})
+        for i in known
+    ]
+    with closing(Store(home.settings())) as store:
+        store.write(
+            Batch([(event, True) for event in events], [], slices, {}, None), lambda _: [], {}
+        )

@@ -27,7 +27,7 @@ def test_a_token_is_typed_kept_for_the_tab_and_dropped_when_revoked(home, househ
     page.tolerated.append(UNAUTHORISED)
     page.goto(serve().base_url)
     sign_in(page, "rva_wrong")
-    expect(page.get_by_role("alert")).to_contain_text("does not accept this token")
+    expect(page.get_by_role("alert")).to_contain_text("is not accepted")
     sign_in(page, "“rva_pasted”")
     expect(page.get_by_role("alert")).to_contain_text("plain letters")
     sign_in(page, f" Bearer {token} ")
@@ -55,6 +55,27 @@ def test_a_remembered_token_lasts_until_signing_out(home, household, page, serve
     assert stored(page) == [[], []]
 
 
+def test_signing_out_signs_out_every_tab(home, household, page, serve):
+    token, url = home.token("daughter"), serve().base_url
+    page.tolerated.append(UNAUTHORISED)
+    other = page.context.new_page()
+    for tab in (page, other):
+        tab.goto(url)
+        expect(tab.locator("#sign-in")).to_contain_text("policy grant dashboard carer acknowledge")
+        sign_in(tab, token)
+        expect_headline(tab, "Someone is home")
+    page.get_by_role("button", name="Sign out").click()
+    expect_headline(other, "Sign in")
+    assert stored(other) == [[], []]
+
+
+def test_a_link_signs_in_and_leaves_no_token_in_the_address(home, household, page, serve):
+    token, url = home.token("daughter"), serve().base_url
+    page.goto(f"{url}/#token={token}")
+    expect_headline(page, "Someone is home")
+    assert (page.url, stored(page)) == (f"{url}/", [[], [token]])
+
+
 @pytest.mark.slow
 def test_it_works_behind_a_path_prefix(home, household, page, serve, tmp_path):
     token = home.token("daughter")
@@ -65,7 +86,7 @@ def test_it_works_behind_a_path_prefix(home, household, page, serve, tmp_path):
         page.goto(url)
         sign_in(page, token)
         expect_headline(page, "Someone is home")
-        page.get_by_text("Supervision tree").click()
+        page.get_by_text("Technical details").click()
         expect(page.locator("#tree")).to_contain_text("transport")
         assert all(request.url.startswith(url) for request in page.requests)
         page.tolerated.append("net::ERR_")  # nginx is about to stop
@@ -80,7 +101,7 @@ def test_only_the_files_are_public(home, household):
         assert "default-src 'none'" in page.headers["Content-Security-Policy"]
         assert "unsafe" not in page.headers["Content-Security-Policy"]
         assert stranger.http("GET", path="/static/../routes.py").status == 404
-        assert stranger.http("GET", path="/supervision").status == 401
-        assert json.loads(nurse.http("GET", path="/supervision").body)["result"]["isError"]
+        assert stranger.http("POST", path="/dashboard/live").status == 401
+        assert json.loads(nurse.http("POST", path="/dashboard/supervision").body)["answer"]["error"]
         assert not any("supervision" in tool["name"] for tool in nurse.rpc("tools/list")["tools"])
     assert "dashboard.supervision" in home.run("audit").stdout

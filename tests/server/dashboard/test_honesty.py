@@ -6,7 +6,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.server.dashboard.household import expect_headline, room
+from tests.server.dashboard.household import asked, expect_headline, room
 from tests.support.frames import simulated_update
 
 
@@ -38,6 +38,28 @@ def test_a_silent_sensor_makes_its_room_unknown(home, household, page, serve, sc
     expect(page.locator(".rate.breathing figcaption")).to_contain_text("Stale")
 
 
+def test_a_sensor_that_goes_silent_beside_a_live_one_keeps_its_plot(household, server, page):
+    household.present[2] = True
+    expect(page.locator(".rate.breathing .plot")).to_have_count(2)
+    del household.present[1]
+    bedroom = page.locator(".rates", has_text="Bedroom").locator(".rate.breathing")
+    expect(bedroom).to_contain_text("Stale")
+    expect(bedroom.locator(".plot")).to_be_visible()
+
+
+def test_a_page_left_untouched_still_asks_one_thing_every_two_seconds(server, page):
+    page.clock.pause_at(time.time() + 3600)
+    page.clock.run_for(2000)
+    expect(page.locator("#link")).to_contain_text("Live")
+    for _ in range(2):
+        before = page.locator("#link").inner_text()
+        page.wait_for_timeout(1100)  # for the bridge's clock to show another second
+        page.requests.clear()
+        page.clock.run_for(2000)
+        expect(page.locator("#link")).not_to_have_text(before)
+    assert asked(page) == ["dashboard/live"]
+
+
 def test_a_lost_sensing_server_is_named(upstream, server, page):
     upstream.stop()
     expect(page.locator("#notices")).to_contain_text("is not connected")
@@ -52,7 +74,7 @@ def test_a_pause_or_a_broken_policy_clears_the_page(home, server, page):
     home.pause(False)
     expect_headline(page, "Someone is home")
     (home.path / "policy.json").write_text("{")
-    expect_headline(page, "The bridge is answering nothing")
+    expect_headline(page, "Nothing can be shown")
     expect_nothing_live(page)
 
 
@@ -69,7 +91,7 @@ def test_a_bridge_that_hangs_is_lost_until_it_answers_again(server, page):
 
 
 def test_a_device_that_slept_does_not_show_its_old_answer(server, page):
-    page.route("**/mcp", lambda route: None)  # no newer answer comes
+    page.route("**/live", lambda route: None)  # no newer answer comes
     page.clock.set_system_time(time.time() + 3600)
     expect_headline(page, "Connecting…")
     expect_nothing_live(page)

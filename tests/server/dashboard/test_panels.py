@@ -2,14 +2,12 @@
 
 import re
 import shlex
-from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
+from contextlib import closing
 
 from playwright.sync_api import expect
 
-from ruview_actors.history.backlog import Batch
-from ruview_actors.history.minutes import Figure, Slice
-from ruview_actors.history.store import Store
+from ruview_actors.access.trail import Entry, Trail
+from ruview_actors.model.times import now_ms
 from tests.server.dashboard.household import CONFIG, expect_headline, expect_on_return, room
 from tests.support.frames import edge_vitals, person, sensing_update
 
@@ -20,11 +18,11 @@ def test_the_demo_fills_every_panel_and_says_that_it_is_simulated(page, serve):
     expect(page.locator(".room")).to_have_count(4)
     expect(page.locator(".rate.heart .plot").first).to_be_visible()
     expect(page.locator(".bones").first).to_be_visible()
-    expect(page.locator(".fall").first).to_contain_text("Simulated fall: living room")
+    expect(page.locator(".incident").first).to_contain_text("Simulated fall: living room")
     expect(page.locator(".lane")).to_have_count(4)
     page.get_by_text("Who has been asking").click()
-    expect(page.locator("#audit")).to_contain_text("home.status")
-    page.get_by_text("Supervision tree").click()
+    expect(page.locator("#audit")).to_contain_text("The dashboard")
+    page.get_by_text("Technical details").click()
     expect(page.locator("#tree")).to_contain_text("ingest")
     page.locator("footer").scroll_into_view_if_needed()
     expect(page.locator("#simulated")).to_be_in_viewport()
@@ -47,13 +45,13 @@ def test_each_hidden_panel_gives_a_command_that_opens_it(home, household, page, 
     household.also = lambda: [sensing_update(1, edge=True, persons=[person()])]
     page.goto(serve().base_url)
     page.get_by_text("Who has been asking").click()
-    page.get_by_text("Supervision tree").click()
+    page.get_by_text("Technical details").click()
     panels = {
-        "#rooms": ("fleet", "since"),
+        "#checks": ("fleet", "nobody is told"),
         "#rates": ("breathing heart_rate", "14 breaths/min"),
         "#skeletons": ("pose", "Drawn from a template"),
         "#timeline": ("history", "recorded"),
-        "#recent-falls": ("events", "None has been recorded"),
+        "#recent": ("events", "None has been recorded"),
         "#tree": ("audit", "transport"),
     }
     expect(page.locator("#audit code")).to_have_text("ruview-actors policy grant anonymous audit")
@@ -79,37 +77,10 @@ def test_a_grant_for_one_node_shows_nothing_of_another(home, household, page, se
     home.revoke("anonymous")
     home.grant("anonymous", "all", "audit", nodes=["1"])
     page.goto(serve().base_url)
-    page.get_by_text("Supervision tree").click()
+    page.get_by_text("Technical details").click()
     expect(page.locator("#tree code")).to_have_text("ruview-actors policy grant anonymous audit")
     expect(page.locator(".room h3")).to_have_text(["Bedroom"])
     expect(page.locator("main")).not_to_contain_text("<script>")
-
-
-def test_the_night_is_the_homes_and_its_gap_is_drawn_and_named(home, household, page, serve):
-    zone = ZoneInfo(f"Etc/GMT{datetime.now(UTC).hour - 12:+d}")  # where it is about noon
-    home.configure(f'time_zone = "{zone}"\n{CONFIG}')
-    midnight = datetime.now(zone).replace(hour=0, minute=0, second=0, microsecond=0)
-
-    def hours(*runs):
-        return [tuple(int((midnight + timedelta(hours=h)).timestamp()) for h in r) for r in runs]
-
-    night = {Figure.KNOWN: hours((-5, 2), (3, 9)), Figure.OCCUPIED: hours((-1, 2))}
-    store = Store(home.settings())
-    store.write(Batch([], [], [Slice("1", 0, night)], {}, None), list, {})
-    store.close()
-    home.grant("anonymous", "history")
-    page.goto(serve().base_url)
-
-    expect(page.locator("#timeline")).to_contain_text(re.compile("20:00 home time to 08:00 home"))
-    bedroom, other = page.locator(".lane").nth(0), page.locator(".lane").nth(1)
-    expect(bedroom).to_contain_text("occupied 3 h")
-    expect(bedroom).to_contain_text("No data for 1 h: 02:00 to 03:00 (not recording)")
-    expect(bedroom.locator("rect.still")).to_have_count(3 * 4)
-    expect(bedroom.locator("rect.empty")).to_have_count(11 * 4)
-    expect(other).to_contain_text(re.compile("<script>nothing is known"))
-    expect(other.locator("rect")).to_have_count(0)
-    page.get_by_label("Last hour").check()
-    expect(page.locator("#timeline")).not_to_contain_text("occupied 3 h")
 
 
 def test_tools_that_are_not_offered_spoil_no_other_panel(household, page, serve):
@@ -118,9 +89,97 @@ def test_tools_that_are_not_offered_spoil_no_other_panel(household, page, serve)
     expect(page.locator("#rates")).to_contain_text("--tools")
 
 
-def test_a_home_too_large_to_follow_is_not_called_empty(upstream, page, serve):
-    upstream.stream(lambda: [edge_vitals(n, presence=n == 40) for n in range(1, 41)], every_s=0.5)
+def test_a_large_home_is_shown_whole(home, upstream, page, serve):
+    home.grant("anonymous", "vitals")
+    upstream.stream(lambda: [edge_vitals(n, presence=n > 30) for n in range(1, 41)], every_s=0.5)
     page.goto(serve().base_url)
-    expect(page.locator("#notices")).to_contain_text("not 16 others")
-    expect(page.locator(".room.empty")).to_have_count(24)
+    expect(page.locator(".room.empty")).to_have_count(30)
+    expect(page.locator(".rates")).to_have_count(10)
+    expect_headline(page, "Someone is home")
+
+
+def test_a_rate_granted_for_one_node_is_not_asked_for_when_its_room_empties(
+    home, household, page, serve
+):
+    home.configure(f"history.departure_hold_s = 0.2\n{CONFIG}")
+    home.grant("anonymous", "breathing", nodes=["2"])
+    household.present[2] = True
+    page.goto(serve().base_url)
+    expect(page.locator("#rates h3")).to_have_text(["<script>"])
+    household.present[2] = False
+    expect(page.locator("#rates")).to_contain_text("No one is sensed")
+    expect(page.locator("#rates code")).to_have_text(re.compile("anonymous heart_rate$"))
+
+
+def test_a_grant_for_part_of_a_room_says_so(home, household, page, serve):
+    home.configure('rooms.Bedroom.nodes = ["1", "2"]')
+    home.revoke("anonymous")
+    home.grant("anonymous", "carer", nodes=["2"])
+    page.goto(serve().base_url)
     expect_headline(page, "Cannot tell who is home")
+    expect(page.locator("#notices")).to_contain_text("partial view")
+    expect(room(page, "Bedroom")).to_contain_text("Only some of its sensors are shown")
+    page.get_by_label("Last hour").check()
+    expect(page.locator("#timeline")).to_contain_text("partial view")
+
+
+def test_rooms_say_what_they_detect_and_the_home_where_someone_was_last_seen(
+    home, household, page, serve
+):
+    home.configure(f"history.departure_hold_s = 0.2\n{CONFIG}")
+    page.goto(serve().base_url)
+    expect(room(page, "Bedroom")).to_contain_text(re.compile("Detects presence.*count on.*falls"))
+    household.present[1] = False
+    expect_headline(page, "No one is sensed")
+    expect(page.locator("#headline")).to_contain_text(re.compile(r"Last seen: Bedroom, \d\d:\d\d"))
+
+
+def test_a_refusal_is_listed_in_plain_words_under_any_amount_of_polling(
+    home, household, page, serve
+):
+    now, week_ms = now_ms(), 7 * 86_400_000
+    home.settings().home.create()
+    with closing(Trail(home.path / "audit.db")) as trail:
+        trail.append([Entry(now - week_ms * 2, "nosy", "vitals.get_heart_rate", "1", False, "no")])
+        trail.append(
+            Entry(now - n, "anonymous", "dashboard.live", None, True, "") for n in range(999)
+        )
+    home.grant("anonymous", "audit")
+    home.pause()
+    page.goto(serve().base_url)
+    expect_headline(page, "Sensing is paused")
+    page.get_by_text("Who has been asking").click()
+    expect(page.locator("#audit")).to_contain_text(re.compile(r"anonymous \(you\).*The dashboard"))
+    expect(page.locator("#audit")).not_to_contain_text("nosy")
+    page.get_by_label("All", exact=True).check()
+    expect(page.locator("#audit li", has_text="nosy")).to_contain_text("Refused: Heart rate")
+
+
+def test_pause_and_away_are_there_for_whoever_has_the_scope(home, household, page, serve):
+    page.goto(serve().base_url)
+    expect_headline(page, "Someone is home")
+    expect(page.locator("#switches-panel")).to_be_hidden()
+    home.grant("anonymous", "pause")
+    page.get_by_role("button", name="Mark as away").click()
+    page.get_by_role("button", name="Mark as back home").click()
+    expect(page.locator("#switches")).not_to_contain_text("Marked as away")
+    page.get_by_role("button", name="Pause, but report falls").click()
+    expect_headline(page, "Sensing is paused")
+    expect(page.locator("#switches")).to_contain_text(re.compile(r"until .*\d.*still reported"))
+    page.get_by_role("button", name="Resume sensing").click()
+    expect_headline(page, "Someone is home")
+
+
+def test_it_says_whether_alerts_and_the_heartbeat_work(
+    home, household, upstream, webhook, page, serve
+):
+    beat = f'[heartbeat]\nurl = "{upstream.url}/health"\nevery_s = 0.5\n'
+    home.configure(CONFIG + beat + webhook.rule())
+    home.grant("anonymous", "carer")
+    page.goto(serve().base_url)
+    expect(page.locator("#checks .fresh")).to_have_count(4)
+    expect(page.locator("#checks")).to_contain_text("The last went out at")
+    webhook.status = 500
+    household.fall(1)
+    expect(page.locator("#checks .stale")).to_have_text(["Watching", "Alerts", "Heartbeat"])
+    expect(page.locator("#notices")).to_contain_text("Alerts are failing")

@@ -43,7 +43,8 @@ function isSameElement(old, node) {
 
 function update(old, node) {
   for (const name of old.getAttributeNames()) {
-    if (!node.hasAttribute(name)) old.removeAttribute(name);
+    // Whether a list is unfolded is the reader's choice.
+    if (!node.hasAttribute(name) && name !== "open") old.removeAttribute(name);
   }
   for (const { name, value } of node.attributes) old.setAttribute(name, value);
   patch(old, [...node.childNodes]);

@@ -1,53 +1,78 @@
 // Owns the page's state: when to ask, and what the reader's actions do.
 
-import { Bridge, SignedOut, Unreachable } from "./bridge.js";
+import { Bridge, SignedOut, Unreachable, asRefusal } from "./bridge.js";
 import { byId } from "./dom.js";
-import { SENDING } from "./falls.js";
-import { askHome } from "./home.js";
+import { IncidentCards } from "./incidents.js";
 import { render } from "./page.js";
 import { Poller } from "./poller.js";
 import { RatePlots } from "./rates.js";
-import { askRecords } from "./records.js";
-import { storeToken, storedToken, typedToken } from "./token.js";
+import { SWITCHES } from "./switches.js";
+import { linkedToken, otherTabs, storeToken, storedToken, typedToken } from "./token.js";
+import { setHomeClock } from "./words.js";
 
-const WATCHED_MS = 3000;
-const UNATTENDED_MS = 10_000;
-const UNATTENDED_AFTER_MS = 300_000;
-const HIDDEN_MS = 30_000; // only so that a fall can show in the tab's title
-const RECORDS_MS = 15_000;
+const LIVE_MS = 2000;
+const HIDDEN_MS = 30_000; // only so that an alarm can show in the tab's title
 const TOO_OLD_MS = 20_000;
+const MINUTE_MS = 60_000;
 
 let bridge, state, shownPhase;
-let touchedAt = Date.now();
 
 const homePoller = new Poller({
-  ask: () => askHome(bridge, { withBodies: !document.hidden }),
-  settle: (home, error) => (error ? fail(error) : accept(home)),
-  pauseMs() {
-    if (document.hidden) return HIDDEN_MS;
-    return Date.now() - touchedAt > UNATTENDED_AFTER_MS ? UNATTENDED_MS : WATCHED_MS;
+  async ask() {
+    const askedAt = Date.now();
+    const home = await bridge.view("live", { with_bodies: !document.hidden });
+    if (home.error) throw new Unreachable(home.message);
+    return { ...home, askedAt };
   },
+  settle: (home, error) => (error ? fail(error) : accept(home)),
+  pauseMs: () => (document.hidden ? HIDDEN_MS : LIVE_MS),
 });
 
-const recordsPoller = new Poller({
-  ask: () =>
-    askRecords(bridge, {
-      range: byId("range").querySelector(":checked").value,
-      withAudit: byId("audit-panel").open,
-      withTree: byId("tree-panel").open,
-    }),
-  settle(records) {
-    state.records = records;
-    draw();
-  },
-  pauseMs: () => RECORDS_MS,
-});
+const chosen = (id) => byId(id).querySelector(":checked").value;
+const isLive = () => shownPhase === "live";
+const isOpen = (id) => ["live", "paused"].includes(shownPhase) && byId(id).open;
+const latest = (kind) => bridge.call("events.list", { kind, limit: 8 }).catch(asRefusal);
+
+/** What changes slowly. Each is asked for by itself, so that a slow one holds up no other. */
+const records = {
+  night: record("night", isLive, () => bridge.view("night"), 5 * MINUTE_MS),
+  timeline: record("timeline", isLive, () => bridge.view("timeline", { span: chosen("range") })),
+  days: record("days", isLive, () => bridge.call("history.days", { since: "28d" }), 5 * MINUTE_MS),
+  incidents: record("incidents", isLive, () =>
+    Promise.all(["fall", "inactivity", "rule"].map(latest)),
+  ),
+  askers: record(
+    "askers",
+    () => isOpen("audit-panel"),
+    () => bridge.view("askers", { span: chosen("period") }),
+  ),
+  tree: record(
+    "tree",
+    () => isOpen("tree-panel"),
+    () => bridge.view("supervision"),
+  ),
+};
+
+/** Returns a function that asks afresh if the record is wanted, and otherwise stops asking. */
+function record(name, isWanted, ask, everyMs = MINUTE_MS) {
+  const poller = new Poller({
+    ask,
+    settle(answer, error) {
+      state.records[name] = error ? asRefusal(error) : answer;
+      draw();
+    },
+    pauseMs: () => everyMs,
+  });
+  return () => (isWanted() && !document.hidden ? poller.restart() : poller.stop());
+}
+
+const refreshRecords = () => Object.values(records).forEach((refresh) => refresh());
+const emptied = () => ({ records: {}, plots: new RatePlots(), cards: new IncidentCards() });
 
 function reset(token) {
   homePoller.stop();
-  recordsPoller.stop();
   bridge = new Bridge(token);
-  state = { token, records: {}, plots: new RatePlots(), attempts: new Map() };
+  state = { token, ...emptied() };
 }
 
 function connect(token) {
@@ -62,7 +87,7 @@ function phase() {
   if (problem) return "lost";
   // By the wall clock, which also runs while a device sleeps.
   if (!home || Math.abs(Date.now() - home.askedAt) > TOO_OLD_MS) return "connecting";
-  return home.suspended ?? "live";
+  return home.mode;
 }
 
 function draw() {
@@ -77,27 +102,22 @@ function draw() {
   }
 }
 
-function refreshRecords() {
-  if (shownPhase === "live" && !document.hidden) recordsPoller.restart();
-  else recordsPoller.stop();
-}
-
 function accept(home) {
-  const fallIds = (answer) => String(answer?.openFalls?.map((fall) => fall.event_id));
-  const fallsChanged = shownPhase === "live" && fallIds(home) !== fallIds(state.home);
+  const before = state.home;
+  const ids = (answer) => String(answer.incidents.map((event) => event.event_id));
+  const wasLive = isLive();
   // A demo has no last night.
-  if (home.simulated && state.simulated === undefined)
-    byId("range").querySelector('[value="1h"]').checked = true;
-  Object.assign(state, { home, problem: null, simulated: home.simulated ?? state.simulated });
-  if (home.suspended) {
-    Object.assign(state, { records: {}, plots: new RatePlots() });
-    bridge.forget();
-  } else state.plots.add(home);
+  if (home.simulated && !state.simulated) byId("range").querySelector('[value="1h"]').checked = true;
+  if (state.problem) state.cards.reconnected();
+  Object.assign(state, { home, problem: null, simulated: home.simulated });
+  setHomeClock(home.now);
+  if (home.mode !== "live" && home.mode !== before?.mode) Object.assign(state, emptied());
+  const grantsChanged = before && home.grants !== before.grants;
+  if (grantsChanged) state.records = {};
+  state.plots.add(home);
+  state.cards.update(home);
   draw();
-  if (fallsChanged) {
-    bridge.forget();
-    refreshRecords();
-  }
+  if (grantsChanged || (wasLive && ids(home) !== ids(before))) refreshRecords();
 }
 
 function fail(error) {
@@ -108,36 +128,48 @@ function fail(error) {
     state.signedOut = true;
   } else if (error instanceof Unreachable) {
     state.problem = error.message;
-    bridge.forget();
   } else {
-    state.problem = "The page could not read the bridge's answer.";
+    state.problem = "The page could not read the answer.";
     reportError(error);
   }
   draw();
 }
 
 async function acknowledge(event_id) {
-  const { attempts } = state;
-  if (attempts.get(event_id) === SENDING) return;
-  attempts.set(event_id, SENDING);
+  const { cards } = state;
+  if (!cards.begin(event_id)) return;
   draw();
-  const answer = await bridge
-    .call("events.acknowledge", { event_id })
-    .catch((error) => ({ error: "UNREACHABLE", message: error.message }));
-  // The fall leaves the page only once the bridge no longer lists it.
-  if (answer.error) attempts.set(event_id, answer);
+  const answer = await bridge.call("events.acknowledge", { event_id }).catch(asRefusal);
+  // The card closes only once the bridge no longer lists it.
+  if (answer.error) cards.fail(event_id, answer);
   else homePoller.restart();
   draw();
 }
 
-/** The reader has come back, perhaps from making a grant. */
+async function workSwitch(id) {
+  const [, tool, args] = SWITCHES[id];
+  state.switchFailure = await bridge.call(tool, args).catch(asRefusal);
+  homePoller.restart();
+}
+
+/** The reader has come back. */
 function refresh() {
-  touchedAt = Date.now();
   if (state.signedOut) return;
-  bridge.forget();
   draw();
   homePoller.restart();
   refreshRecords();
+}
+
+function signOut() {
+  storeToken(null, {});
+  connect(null);
+}
+
+/** The old answer goes at once, so that it is never read as the new range's. */
+function changeRange(name) {
+  delete state.records[name];
+  draw();
+  records[name]();
 }
 
 byId("sign-in").addEventListener("submit", (event) => {
@@ -150,25 +182,27 @@ byId("sign-in").addEventListener("submit", (event) => {
   connect(token);
 });
 byId("sign-out").addEventListener("click", () => {
-  storeToken(null, {});
-  connect(null);
+  otherTabs.postMessage("sign out");
+  signOut();
 });
-byId("open-falls").addEventListener("click", ({ target }) => {
-  if (target.dataset.fall) acknowledge(target.dataset.fall);
+otherTabs.addEventListener("message", signOut);
+document.addEventListener("click", ({ target: { dataset, id } }) => {
+  if (dataset.incident) acknowledge(dataset.incident);
+  if (dataset.switch) workSwitch(dataset.switch);
+  if (id === "print") print();
 });
-byId("range").addEventListener("change", refreshRecords);
-byId("audit-panel").addEventListener("toggle", refreshRecords);
-byId("tree-panel").addEventListener("toggle", refreshRecords);
+byId("range").addEventListener("change", () => changeRange("timeline"));
+byId("period").addEventListener("change", () => changeRange("askers"));
+byId("audit-panel").addEventListener("toggle", records.askers);
+byId("tree-panel").addEventListener("toggle", records.tree);
 document.addEventListener("visibilitychange", () =>
   document.hidden ? refreshRecords() : refresh(),
 );
 for (const name of ["focus", "online"]) addEventListener(name, refresh);
-for (const name of ["pointerdown", "keydown", "scroll"]) {
-  addEventListener(name, () => (touchedAt = Date.now()));
-}
+addEventListener("hashchange", () => connect(linkedToken() ?? state.token));
 // While the page is live, only a new answer draws it.
 setInterval(() => {
-  if (shownPhase !== "live" || phase() !== "live") draw();
+  if (!isLive() || phase() !== "live") draw();
 }, 1000);
 
-connect(storedToken());
+connect(linkedToken() ?? storedToken());

@@ -14,6 +14,8 @@ const KINDS = {
 };
 const REASONS = {
   nobody_present: "Nobody sensed just now",
+  not_sensed_now: "Nobody sensed just now",
+  signal_strength_only: "This sensor cannot tell",
   no_estimate: "No estimate yet",
   withheld_upstream: "Withheld by RuView",
   implausible: "No believable estimate",
@@ -23,45 +25,35 @@ const REASONS = {
 export class RatePlots {
   #samples = []; // { at, nodeId, kind, bpm }, oldest first
 
-  add({ askedAt: at, bodies }) {
+  add({ askedAt: at, rates }) {
     this.#samples = this.#samples.filter((sample) => at - sample.at < KEPT_MS);
-    for (const rates of bodies?.rates ?? []) {
+    for (const each of rates) {
       for (const [kind, { field }] of Object.entries(KINDS)) {
-        this.#samples.push({ at, nodeId: rates.sensor.node_id, kind, bpm: rates[kind][field] });
+        this.#samples.push({ at, nodeId: each.node_id, kind, bpm: each[kind]?.[field] });
       }
     }
   }
 
-  render({ askedAt, bodies }) {
-    const answers = bodies.rates.flatMap(({ breathing, heart }) => [breathing, heart]);
-    const granted = bodies.rates.filter(
-      ({ breathing, heart }) => !(breathing.error && heart.error),
-    );
-    if (!answers.length) return quiet("There is no sensor to ask.");
-    if (!granted.length) return refusals(answers);
-    if (bodies.idle) return [quiet("No one is sensed, so there is no rate."), refusals(answers)];
+  render({ askedAt, rates, no_rates, withheld: { breathing, heart } }) {
+    if (breathing && heart) return refusals([breathing, heart]);
     return [
-      granted.map((rates) => this.#sensor(rates, askedAt)),
-      refusals(answers, "The rest"),
-      quiet("Rough radio estimates. A missing rate is not a sign that breathing has stopped."),
+      rates.map((each) => this.#sensor(each, askedAt)),
+      quiet(
+        rates.length
+          ? "Rough radio estimates. A missing rate is not a sign that breathing has stopped."
+          : no_rates,
+      ),
+      refusals([breathing, heart], "The rest"),
     ];
   }
 
   #sensor(rates, now) {
-    const { place, name, node_id } = rates.sensor;
-    const own = this.#samples.filter((sample) => sample.nodeId === node_id);
+    const own = this.#samples.filter((sample) => sample.nodeId === rates.node_id);
+    const samplesOf = (kind) => own.filter((sample) => sample.kind === kind);
     const figures = Object.keys(KINDS)
-      .filter((kind) => !rates[kind].error)
-      .map((kind) =>
-        figure(
-          kind,
-          rates[kind],
-          own.filter((s) => s.kind === kind),
-          now,
-        ),
-      );
-    const label = rates.hasPeers ? `${place}, ${name ?? `sensor ${node_id}`}` : place;
-    return h("div", { class: "rates" }, h("h3", {}, label), figures);
+      .filter((kind) => rates[kind])
+      .map((kind) => figure(kind, rates[kind], samplesOf(kind), now));
+    return h("div", { class: "rates" }, h("h3", {}, rates.label), figures);
   }
 }
 

@@ -15,9 +15,8 @@ export function refusals(answers, subject = "This") {
   ];
 }
 
-// The command names no node, or the panel would lock again when someone changes rooms.
 function locked(commands, subject) {
-  const parts = commands.map((command) => command.split(" --node ")[0].split(" ").slice(3));
+  const parts = commands.map((command) => command.split(" ").slice(3));
   const agent = parts[0][0];
   const scopes = [...new Set(parts.flatMap((words) => words.slice(1)))];
   const grants = `${listed(scopes)} ${scopes.length > 1 ? "grants" : "grant"}`;

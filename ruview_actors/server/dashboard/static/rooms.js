@@ -1,55 +1,26 @@
-// A card for each room: who is there, what they seem to be doing, and how fresh that is.
+// A card for each room: who is there, what its sensors can detect, and how fresh that is.
 
 import { h, quiet } from "./dom.js";
-import { FALL, isSimulator, justFell } from "./home.js";
 import { refusals } from "./refusal.js";
-import { ago, count, homeTime } from "./words.js";
+import { ago, either, homeTime, listed } from "./words.js";
 
 const STATES = { occupied: "Occupied", empty: "Empty", unknown: "Unknown" };
-const CONCERNS = {
-  possible_distress: "Possible distress",
-  no_movement: "No movement for a long time",
-  elderly_inactivity_anomaly: "Unusually still",
-};
-const DOINGS = {
-  someone_sleeping: "Asleep",
-  room_active: "Moving about",
-  meeting_in_progress: "Has company",
-  bed_exit: "No longer sensed in bed",
-  multi_room_transition: "Just came in",
-  [FALL]: "Raised fall risk",
-};
+const ABILITIES = { presence: "presence", stillness: "stillness", rates: "breathing", falls: "falls" };
 
-export function rooms(home) {
-  const sensors = home.rooms.flatMap((room) => room.sensors);
+export function rooms({ rooms, withheld }) {
   return [
-    h("ul", { class: "rooms" }, home.rooms.map(liveRoom)),
-    refusals([home.list], "Finding the sensors"),
-    refusals(
-      sensors.map((sensor) => sensor.presence),
-      "Seeing who is in each room",
-    ),
-    refusals(
-      sensors.map((sensor) => sensor.states),
-      "Seeing sleep, stillness and distress",
-    ),
-    refusals([home.status], "Showing when people came and went"),
+    h("ul", { class: "rooms" }, rooms.map(liveRoom)),
+    refusals([withheld.rooms], "Seeing who is in each room"),
+    refusals([withheld.doings], "Seeing sleep, stillness and distress"),
   ];
 }
 
 /** With no connection, no room may keep the look of its last state. */
 export function lastKnownRooms(home) {
-  const cards = home.rooms.map(({ name, state }) =>
-    card(name, "unknown", quiet(`Last answer: ${STATES[state].toLowerCase()}`)),
+  const cards = home.rooms.map(({ name, status }) =>
+    card(name, "unknown", quiet(`Last answer: ${STATES[status.state].toLowerCase()}`)),
   );
   return h("ul", { class: "rooms" }, cards);
-}
-
-export const concernsOf = (room) => labels(room.sensors, CONCERNS);
-
-function labels(sensors, names) {
-  const active = sensors.flatMap((sensor) => sensor.states?.primitives ?? []);
-  return [...new Set(active.map((state) => names[state.primitive]))].filter(Boolean);
 }
 
 function card(name, state, ...content) {
@@ -62,43 +33,41 @@ function card(name, state, ...content) {
   );
 }
 
-function liveRoom(room) {
-  const people = room.n_persons > 1 && `about ${room.n_persons} people`;
-  const since = room.since && `since ${room.since_exact ? "" : "at least "}${homeTime(room.since)}`;
-  const about = [people, since].filter(Boolean).join(", ");
+function liveRoom({ name, status, chips, sensors }) {
+  const { state, n_persons, since, since_exact } = status;
+  const people = n_persons > 1 && `about ${n_persons} people`;
+  const start = since && `since ${since_exact ? "" : "at least "}${homeTime(since)}`;
+  const about = [people, start].filter(Boolean).join(", ");
+  const chip = ({ tone, text }) => h("li", { class: `chip ${tone}` }, text);
   return card(
-    room.name,
-    room.state,
+    name,
+    state,
     about && h("p", { class: "about" }, about),
-    h("ul", { class: "chips" }, chips(room)),
-    h("ul", { class: "sensors" }, room.sensors.map(freshness)),
+    h("ul", { class: "chips" }, chips.map(chip)),
+    h("p", { class: "abilities" }, abilities(status.can_tell)),
+    h("ul", { class: "sensors" }, sensors.map(freshness)),
   );
 }
 
-function chips(room) {
-  const { sensors } = room;
-  const chip = (tone) => (text) => text && h("li", { class: `chip ${tone}` }, text);
-  const fell = sensors.some(justFell);
-  const falls = Math.max(...sensors.map(fallsInTheLastDay));
+// A sensor proves an ability by using it, so the rest may yet be there.
+function abilities(able) {
+  const named = (can) =>
+    Object.keys(ABILITIES)
+      .filter((key) => able.includes(key) === can)
+      .map((key) => ABILITIES[key]);
   return [
-    chip("simulated")(sensors.some(isSimulator) && "Simulated"),
-    chip("alarm")(fell && "Recent fall"),
-    chip("doubt")(!fell && falls > 0 && `${count(falls, "fall")} in the last day`),
-    concernsOf(room).map(chip("doubt")),
-    labels(sensors, { ...DOINGS, ...(fell && { [FALL]: null }) }).map(chip("plain")),
+    named(true).length > 0 && `Detects ${listed(named(true))}. `,
+    named(false).length > 0 && `Do not count on it for ${either(named(false))}.`,
   ];
 }
-
-const fallsInTheLastDay = (sensor) =>
-  Number(sensor.fallRisk?.explanation?.match(/Falls in the last day: (\d+)/)?.[1] ?? 0);
 
 function freshness({ name, node_id, status, last_seen_ms }) {
   const heard = typeof last_seen_ms === "number" && `heard ${ago(last_seen_ms)}`;
   const text = {
-    active: heard || "reporting",
+    active: last_seen_ms < 60_000 && heard ? heard : "working",
     stale: heard ? `silent, last ${heard}` : "silent",
     offline: heard ? `offline, last ${heard}` : "offline",
-    no_data: "never heard",
+    no_data: "not heard yet",
   }[status];
   const label = name ?? `Sensor ${node_id}`;
   return h("li", { class: status === "active" ? "fresh" : "stale" }, `${label}: ${text}`);

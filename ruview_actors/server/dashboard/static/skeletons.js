@@ -18,9 +18,9 @@ const BONES = [
 ];
 const FACE = /^nose$|_eye$|_ear$/;
 
-export function skeletons({ poses }) {
-  if (!poses.length) return quiet("There is no sensor to ask.");
-  return [poses.filter((answer) => !answer.error).map(scene), refusals(poses)];
+export function skeletons({ poses, withheld }) {
+  if (withheld.poses) return refusals([withheld.poses]);
+  return poses.length ? poses.map(scene) : quiet("There are none to show.");
 }
 
 function scene(answer) {

@@ -4,6 +4,8 @@
 const KEY = `ruview-actors token ${location.pathname}`;
 const STORES = ["sessionStorage", "localStorage"];
 
+export const otherTabs = new BroadcastChannel(KEY);
+
 export const storedToken = () => STORES.map((name) => use(name, "getItem")).find(Boolean);
 
 export function storeToken(token, { remember }) {
@@ -13,6 +15,16 @@ export function storeToken(token, { remember }) {
 
 /** The token in what was typed or pasted, or undefined if no header could carry it. */
 export const typedToken = (text) => text.trim().match(/^(?:Bearer +)?([ -~]+)$/i)?.[1];
+
+/** The token of a sign-in link, which is then remembered and taken out of the address. */
+export function linkedToken() {
+  const token = location.hash.match(/^#token=([\w-]+)$/)?.[1];
+  if (token) {
+    history.replaceState(null, "", location.pathname);
+    storeToken(token, { remember: true });
+  }
+  return token;
+}
 
 function use(store, method, value) {
   try {

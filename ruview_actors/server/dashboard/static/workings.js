@@ -2,41 +2,30 @@
 
 import { h, quiet } from "./dom.js";
 import { refusals } from "./refusal.js";
-import { count, deviceTime } from "./words.js";
+import { count, homeTime } from "./words.js";
 
-const AGENTS_SHOWN = 8;
-
-/** By agent, since this page's own calls would otherwise bury everyone else's. */
-export function audit(answer) {
+export function askers(answer, self) {
   if (answer.error) return refusals([answer]);
-  const entries = answer.events;
-  if (!entries.length) return quiet("There are no entries.");
-  const agents = [...new Set(entries.map((entry) => entry.agent_id))];
-  const ownEntries = (agent) => entries.filter((entry) => entry.agent_id === agent);
+  const chip = ({ what, allowed, count }) =>
+    h(
+      "li",
+      { class: `chip ${allowed ? "plain" : "doubt"}` },
+      `${allowed ? "" : "Refused: "}${what} ×${count}`,
+    );
+  const entry = ({ agent, last, asked }) =>
+    h(
+      "li",
+      {},
+      h("strong", {}, agent === self ? `${agent} (you)` : agent.replace("(owner)", "The owner")),
+      h("span", { class: "quiet" }, `last at ${homeTime(last)}`),
+      h("ul", { class: "chips" }, asked.map(chip)),
+    );
   return [
-    quiet(`Since ${deviceTime(entries.at(-1).timestamp_ms)}, with this page's own calls.`),
-    h("ul", { class: "entries" }, agents.slice(0, AGENTS_SHOWN).map(ownEntries).map(caller)),
-    agents.length > AGENTS_SHOWN && quiet(`And ${count(agents.length - AGENTS_SHOWN, "other")}.`),
-    quiet("The owner sees the whole trail with:"),
-    h("code", {}, "ruview-actors audit"),
+    answer.partial && h("p", { class: "trouble" }, "This is a partial view: only some sensors."),
+    answer.askers.length
+      ? h("ul", { class: "entries" }, answer.askers.map(entry))
+      : quiet("Nobody has asked."),
   ];
-}
-
-function caller(entries) {
-  const tallies = new Map();
-  for (const { tool, allowed, count } of entries) {
-    const name = allowed ? tool : `${tool} denied`;
-    tallies.set(name, { allowed, calls: count + (tallies.get(name)?.calls ?? 0) });
-  }
-  const chip = ([name, { allowed, calls }]) =>
-    h("li", { class: `chip ${allowed ? "plain" : "doubt"}` }, `${name} ×${calls}`);
-  return h(
-    "li",
-    {},
-    h("strong", {}, entries[0].agent_id),
-    h("span", { class: "quiet" }, deviceTime(entries[0].timestamp_ms)),
-    h("ul", { class: "chips" }, [...tallies].sort().map(chip)),
-  );
 }
 
 export const tree = (root) =>
