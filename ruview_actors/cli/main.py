@@ -18,6 +18,7 @@ _SECTIONS = {
         "stdio": "Serve MCP to the client that starts this command.",
     },
     "Set up": {
+        "init": "Write a first config.toml by asking.",
         "doctor": "Check RuView and this installation, and name each fix.",
         "alerts": "Send a drill to all who get alerts.",
         "connect": "Print the command or config for an MCP client.",

@@ -1,0 +1,1 @@
+"""What `init` finds, asks and writes."""
