@@ -142,6 +142,7 @@ class Bridge:
             self.config.child(),
             self._waits.child(),
             self.sessions.child(),
+            *self._exports(),
             *(self._plugins.children() if self._plugins else []),
             *transports,
         ]
@@ -152,6 +153,14 @@ class Bridge:
             period=RESTART_PERIOD_S,
             backoff=RESTART_BACKOFF,
         )
+
+    def _exports(self) -> list[Child]:
+        if (broker := self.settings.publishing_broker) is None:
+            return []
+        from ruview_actors.exports.publisher import Publisher
+
+        problems = self.readiness.problems
+        return [Publisher(broker, self.gate, self.household, self.history, problems).child()]
 
     def _on_event(self, event: Event) -> None:
         # The root's own failure is raised to whoever opened the bridge.

@@ -1,0 +1,1 @@
+"""What the household knows, sent on to Home Assistant."""
