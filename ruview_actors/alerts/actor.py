@@ -2,25 +2,26 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import trio
 
 from ruview_actors.access.policy import Policy
-from ruview_actors.alerts.alerter import Alerter, Surroundings
-from ruview_actors.alerts.courier import Standing
-from ruview_actors.alerts.ledger import Ledger
 from ruview_actors.alerts.links import Links, Ticket
 from ruview_actors.alerts.routes import MAX_RULES, Route, RouteTable
 from ruview_actors.history.writer import HistoryWriter
 from ruview_actors.sensing.tree import RESTART_BACKOFF
 from supervisors import Child, Context, DynamicSupervisor, Strategy, Supervisor
 
+if TYPE_CHECKING:
+    from ruview_actors.alerts.courier import Standing
+    from ruview_actors.alerts.ledger import Ledger
+
 
 class Alerts:
     def __init__(self, table: RouteTable, writer: HistoryWriter, policy: Policy) -> None:
         self._table, self._writer, self._policy = table, writer, policy
         self.links = Links(writer)
-        self._around = Surroundings(writer, policy, self.links)
         self._rules = DynamicSupervisor(
             "rules", max_children=MAX_RULES, max_restarts=10, backoff=RESTART_BACKOFF
         )
@@ -38,6 +39,7 @@ class Alerts:
         """Only the rules that changed are restarted, and none forgets what it has sent."""
         self._table.routes = routes
         self._reconfigured.set()
+        self._writer.reconfigure()
 
     def problems(self) -> list[str]:
         return [
@@ -61,6 +63,11 @@ class Alerts:
 
     async def _follow(self, running: list[Route]) -> list[Route]:
         routes, self._reconfigured = list(self._table.routes), trio.Event()
+        if not (routes or running):
+            return []  # so that a home with no rule does not wait for these imports
+        from ruview_actors.alerts.courier import Standing
+        from ruview_actors.alerts.ledger import Ledger
+
         for route in running:
             if route not in routes:
                 await self._rules.stop_child(_name(route))
@@ -76,9 +83,11 @@ class Alerts:
                 self._rules.start_child_nowait(child)
         return routes
 
-    async def _run(self, ledger: Ledger, standing: Standing, context: Context[None]) -> None:
+    async def _run(self, ledger: "Ledger", standing: "Standing", context: Context[None]) -> None:
+        from ruview_actors.alerts.alerter import Alerter
+
         context.started()
-        await Alerter(ledger, standing, self._around).run()
+        await Alerter(ledger, standing, self._writer, self._policy, self.links).run()
 
 
 def _name(route: Route) -> str:

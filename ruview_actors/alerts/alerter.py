@@ -35,19 +35,19 @@ _WATCH_EVERY_S = 1.0
 _SUMMARY, _UNWATCHED = "summary", "unwatched"
 
 
-@attrs.frozen
-class Surroundings:
-    writer: HistoryWriter
-    policy: Policy
-    links: Links
-
-
 class Alerter:
     """One run of a rule's actor."""
 
-    def __init__(self, ledger: Ledger, standing: Standing, around: Surroundings) -> None:
-        self._ledger, self._standing, self._around = ledger, standing, around
-        self._route, self._writer = ledger.route, around.writer
+    def __init__(
+        self,
+        ledger: Ledger,
+        standing: Standing,
+        writer: HistoryWriter,
+        policy: Policy,
+        links: Links,
+    ) -> None:
+        self._ledger, self._standing, self._route = ledger, standing, ledger.route
+        self._writer, self._policy, self._links = writer, policy, links
         self._settings = self._writer.settings
         self._outages = Outages(self._route.outage_after_s)
         self._recalled: dict[str, str] = {}
@@ -87,10 +87,13 @@ class Alerter:
     async def _incident_jobs(self) -> list[Job]:
         if not self._is_on_duty():
             return []
-        await self._around.links.load()
+        await self._links.load()
         kinds = {*self._route.kinds.intersection(INCIDENTS), EventKind.DRILL}
-        waiting = await self._ledger.waiting(kinds, hurry=not self._standing.problem)
-        rules = self._around.policy.rules
+        if not self._writer.problem:
+            await self._standing.notice_drill(self._ledger)
+        hurry = not (self._standing.problem or self._route.after_s)
+        waiting = await self._ledger.waiting(kinds, hurry=hurry)
+        rules = self._policy.rules
 
         def may_alert(event: Event) -> bool:
             return not rules.paused or (rules.keep_falls and event.kind is EventKind.FALL)
@@ -142,12 +145,12 @@ class Alerter:
         return None
 
     def _linked(self, message: Message) -> Message:
-        link = self._around.links.make(Ticket(message.event_id, self._route.key))
+        link = self._links.make(Ticket(message.event_id, self._route.key))
         return attrs.evolve(message, acknowledge_url=link)
 
     async def _event_jobs(self) -> list[Job]:
         kinds = self._route.kinds.difference(INCIDENTS, [OUTAGE])
-        if self._around.policy.rules.paused:
+        if self._policy.rules.paused:
             kinds &= PAUSES
         if not (kinds and self._is_on_duty()) or self._route.is_quiet(time.time()):
             return []
@@ -171,7 +174,7 @@ class Alerter:
     async def _bulletin_jobs(self) -> list[Job]:
         if not self._is_on_duty():
             self._recalled = {}  # the process on duty may change it
-        if self._around.policy.rules.paused or not self._is_on_duty():
+        if self._policy.rules.paused or not self._is_on_duty():
             self._outages.forget()
             outage = None
         else:
@@ -208,24 +211,26 @@ class Alerter:
         about, job = self._bulletins.get(_SUMMARY, (None, None))
         if about == date:
             return job
-        around = self._around
-        return self._bulletin(_SUMMARY, date, await night_summary(around.writer, around.policy))
+        return self._bulletin(_SUMMARY, date, await night_summary(self._writer, self._policy))
 
     def _bulletin(self, name: str, state: str, message: Message) -> Job:
         """The same job for the same news, so that a retry has the same id."""
 
         async def done() -> None:
             self._recalled[name] = state
-            await self._ledger.remember(name, state)
+            await self._ledger.remember(self._key(name), state)
 
         if self._bulletins.get(name, (None,))[0] != state:
             self._bulletins[name] = state, Job(name, lambda: message, done)
         return self._bulletins[name][1]
 
+    def _key(self, name: str) -> str:
+        return f"{self._route.key} {name}"
+
     async def _recall(self, name: str) -> str:
         if name not in self._recalled and not self._writer.problem:
             with contextlib.suppress(Unavailable):
-                self._recalled[name] = await self._ledger.recall(name) or ""
+                self._recalled[name] = await self._ledger.recall(self._key(name)) or ""
         return self._recalled.get(name, "")
 
 

@@ -1,5 +1,6 @@
 """Gets one rule's messages to its destination, and answers each kind of failure in its own way."""
 
+import contextlib
 import logging
 import math
 from collections.abc import Awaitable, Callable, Sequence
@@ -10,6 +11,7 @@ import trio
 from ruview_actors.alerts.ledger import IN_HAND, Ledger
 from ruview_actors.alerts.messages import Message
 from ruview_actors.alerts.senders import Send, Undelivered
+from ruview_actors.storage.database import Unavailable
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +35,22 @@ class Standing:
 
     problem: str | None = None  # why the last attempt failed
     closed_until: float = -math.inf  # by its own Retry-After
+    _has_reported: bool = False
     _clearers: dict[str, str] = attrs.Factory(dict)
+
+    async def report(self, problem: str | None, ledger: Ledger) -> None:
+        """Keep an attempt's outcome, also in the file for `doctor`."""
+        is_news, self.problem = problem != self.problem or not self._has_reported, problem
+        if is_news:
+            self._has_reported = True
+            await ledger.remember(ledger.route.problem_key, problem or "")
+
+    async def notice_drill(self, ledger: Ledger) -> None:
+        """One that got through, from another process, shows that the problem is over."""
+        if problem := self.problem:
+            with contextlib.suppress(Unavailable):
+                if await ledger.recall(ledger.route.problem_key) == "" and self.problem is problem:
+                    self.problem = None
 
     def clear(self, event_id: str, route_key: str) -> bool:
         """Whether this rule is the one to tell it that the incident is acknowledged."""
@@ -76,7 +93,7 @@ class Courier:
         else:
             self._retries.pop(job.key, None)
             await job.done()
-            await self._report(None)
+            await self._standing.report(None, self._ledger)
 
     async def _failed(self, job: Job, error: Undelivered) -> None:
         name, now = self._ledger.route.name, trio.current_time()
@@ -91,8 +108,4 @@ class Courier:
             delay_s = min(FIRST_RETRY_S * 2 ** min(tries, 10), MAX_RETRY_S)
             overtaken = error.may_be_the_message and tries + 1 >= _TRIES_BEFORE_OVERTAKEN
             self._retries[job.key] = _Retry(now + delay_s, tries + 1, blocks=not overtaken)
-        await self._report(str(error))
-
-    async def _report(self, problem: str | None) -> None:
-        self._standing.problem = problem
-        await self._ledger.note_problem(problem or "")
+        await self._standing.report(str(error), self._ledger)

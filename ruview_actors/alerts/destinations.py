@@ -5,7 +5,7 @@ import importlib.util
 import re
 from urllib.parse import unquote, urlsplit
 
-import attrs
+from msgspec import Struct
 
 from ruview_actors.settings.config import BrokerEntry, web_address
 from ruview_actors.settings.endpoints import Broker, parse_broker, parse_token
@@ -13,8 +13,7 @@ from ruview_actors.settings.recording import AlertFormat, AlertRule
 from ruview_actors.settings.resolved import Settings
 
 
-@attrs.frozen(repr=False)
-class Webhook:
+class Webhook(Struct, frozen=True):
     url: str
     authorization: str | None
     format: AlertFormat
@@ -26,8 +25,7 @@ class Webhook:
         return f"{self.format} {self.url}"
 
 
-@attrs.frozen(repr=False)
-class Ntfy:
+class Ntfy(Struct, frozen=True):
     server: str
     topic: str
     authorization: str | None
@@ -39,8 +37,7 @@ class Ntfy:
         return f"ntfy {self.server}/{self.topic}"
 
 
-@attrs.frozen(repr=False)
-class Apprise:
+class Apprise(Struct, frozen=True):
     url: str
 
     label = "Apprise"
@@ -50,8 +47,7 @@ class Apprise:
         return f"apprise {self.url}"
 
 
-@attrs.frozen(repr=False)
-class Topic:
+class Topic(Struct, frozen=True):
     broker: Broker
     topic: str
     format: AlertFormat

@@ -10,7 +10,6 @@ import attrs
 import trio
 from msgspec import structs
 
-from ruview_actors.alerts.ledger import PROBLEM, state_key
 from ruview_actors.alerts.links import Ticket, home_key, link
 from ruview_actors.alerts.messages import first_word
 from ruview_actors.alerts.routes import Route, routes_of
@@ -66,7 +65,7 @@ def record_drill(settings: Settings, drill: Event, outcomes: Sequence[Outcome]) 
             if problem:
                 store.deliveries.finish(route.key, drill.event_id)
             else:
-                store.deliveries.remember(state_key(route, PROBLEM), "")
+                store.deliveries.remember(route.problem_key, "")
 
 
 async def _send_to_all(

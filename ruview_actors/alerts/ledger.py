@@ -16,7 +16,6 @@ from ruview_actors.model.times import now_ms
 from ruview_actors.storage.database import Unavailable
 
 IN_HAND = 100
-PROBLEM = "problem"
 # The file may know a change already, as at each start, so it is given this long to say so.
 _PATIENCE_WITH_CHANGES_S = 2.0
 
@@ -29,8 +28,6 @@ class Ledger:
         self._unnoted: dict[str, int | None] = {}  # by event id: when sent, or None if finished
         self._unsaved: dict[str, str] = {}
         self._failing_since: float | None = None
-        self._has_queued = False
-        self._problem: str | None = None
 
     async def waiting(self, kinds: Collection[str], *, hurry: bool) -> list[Delivery]:
         """With `hurry`, an incident that nobody has heard of does not wait for a locked file."""
@@ -51,9 +48,6 @@ class Ledger:
         ]
 
     def _read(self, kinds: Collection[str], store: Store) -> list[Delivery]:
-        if not (self._has_queued or self._writer.problem):
-            store.journal.queue_open_incidents(self.route.key)  # the rule may be new
-            self._has_queued = True
         return store.deliveries.waiting(self.route.key, kinds, IN_HAND)
 
     def _unstored(self, kinds: Collection[str]) -> list[Event]:
@@ -64,7 +58,8 @@ class Ledger:
         backlog, now = self._writer.backlog, trio.current_time()
         if self._failing_since is None:
             self._failing_since = now
-        events = backlog.unstored_incidents()
+        closed = backlog.acknowledged_incidents()
+        events = backlog.unstored_incidents() + [e for e in closed if e.event_id in self._unnoted]
         if now - self._failing_since >= _PATIENCE_WITH_CHANGES_S:
             events = events + backlog.unstored_changes()[-10 * IN_HAND :]
         return [event for event in events if event.kind in kinds and self.route.wants(event)][
@@ -78,22 +73,15 @@ class Ledger:
     async def finish(self, event: Event) -> None:
         await self._mark({event.event_id: None})
 
-    async def recall(self, name: str) -> str | None:
+    async def recall(self, key: str) -> str | None:
         """Raises Unavailable."""
-        key = state_key(self.route, name)
         if key in self._unsaved:
             return self._unsaved[key]
         return await self._writer.database.use(lambda store: store.deliveries.recall(key))
 
-    async def remember(self, name: str, value: str) -> None:
-        self._unsaved[state_key(self.route, name)] = value
+    async def remember(self, key: str, value: str) -> None:
+        self._unsaved[key] = value
         await self._flush()
-
-    async def note_problem(self, problem: str) -> None:
-        """For `doctor`. It is empty once a message has gone through."""
-        if problem != self._problem:
-            self._problem = problem
-            await self.remember(PROBLEM, problem)
 
     async def _mark(self, marks: dict[str, int | None]) -> None:
         self._unnoted |= marks
@@ -110,10 +98,6 @@ class Ledger:
             await self._writer.database.use(_writing(self.route.key, marks, values))
             self._unnoted = {k: v for k, v in self._unnoted.items() if marks.get(k, 0) != v}
             self._unsaved = dict(self._unsaved.items() - values.items())
-
-
-def state_key(route: Route, name: str) -> str:
-    return f"{route.key} {name}"
 
 
 def _writing(

@@ -32,7 +32,7 @@ class Route:
     name: str  # for messages; an address may hold a secret
     number: int
     key: str  # names its deliveries in the file, and does not change with its place in the list
-    destination: Destination
+    destination: Destination = attrs.field(repr=False)
     kinds: frozenset[str]
     primitives: frozenset[Primitive]
     repeat_s: float
@@ -46,6 +46,11 @@ class Route:
     def destination_key(self) -> str:
         """The same for rules that share a destination."""
         return _digest(self.destination.identity)
+
+    @property
+    def problem_key(self) -> str:
+        """Under it the file keeps why its destination's last message failed, or "" if none did."""
+        return f"{self.destination_key} problem"
 
     def wants(self, event: Event) -> bool:
         if event.kind not in self.kinds or event.active is False:

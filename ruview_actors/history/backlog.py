@@ -105,6 +105,9 @@ class Backlog:
         """The open ones that it falls to this process to alert."""
         return [each for each in self.open_incidents() if each.event_id not in self.told_elsewhere]
 
+    def acknowledged_incidents(self) -> list[Event]:
+        return [each for each, _ in self._incidents.values() if each.acknowledged]
+
     def acknowledge(self, incident: Event) -> None:
         """`incident` is one of the open ones, closed. It is stored like that."""
         self._incidents[incident.event_id] = incident, True

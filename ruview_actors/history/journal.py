@@ -313,35 +313,6 @@ class Journal:
             (route,),
         )
 
-    def deliveries(self, route: str, *, falls: bool, limit: int) -> list[tuple[Event, int | None]]:
-        """What `route` has yet to get or must get again, with the time it was last sent."""
-        rows = self._database.execute(
-            "SELECT seq, body, sent_ms FROM events JOIN deliveries USING (seq) "
-            "WHERE route = ? AND "
-            + (
-                f"{_INCIDENT} AND (sent_ms IS NULL OR NOT acknowledged) ORDER BY sent_ms, seq DESC"
-                if falls
-                else f"NOT {_INCIDENT} ORDER BY deliveries.seq"
-            )
-            + " LIMIT ?",
-            (route, limit),
-        )
-        return [
-            (self._shown(seq, msgspec.json.decode(body, type=Event)), sent_ms)
-            for seq, body, sent_ms in rows
-        ]
-
-    def delivered(self, route: str, event_id: str, unix_ms: int) -> None:
-        query = "SELECT seq, kind FROM events WHERE event_id = ?"
-        for seq, kind in self._database.execute(query, (event_id,)).fetchall():
-            # An incident's row stays, to time its repeats.
-            keep = kind in INCIDENTS
-            change = "UPDATE deliveries SET sent_ms = :sent" if keep else "DELETE FROM deliveries"
-            self._database.execute(
-                f"{change} WHERE route = :route AND seq = :seq",
-                {"route": route, "seq": seq, "sent": unix_ms},
-            )
-
     def erase(self, node_id: str | None, before_ms: int, *, keep_open: bool) -> int:
         """Needs a transaction. Returns how many events went."""
         subjects = self.subjects(Selection())

@@ -79,11 +79,12 @@ async def _switch(call: Call, edit: Callable[[Document], Document]) -> Switches:
     except SetupError:  # its text names paths, and may quote the file
         message = "policy.json could not be changed. The owner can run `ruview-actors doctor`."
         raise Refusal(Code.STORAGE_UNAVAILABLE, message) from None
-    rules = policy.rules
+    await call.household.checkpoint()  # it is the household that ends `away` on sensing someone
+    rules, care = policy.rules, call.snapshot().care
     return Switches(
         paused=rules.paused,
         paused_until_ms=rules.pause.until_ms if rules.pause else None,
         keep_falls=rules.keep_falls,
-        away=rules.away is not None,
-        away_until_ms=rules.away.until_ms if rules.away else None,
+        away=care.away,
+        away_until_ms=care.away_until_ms,
     )

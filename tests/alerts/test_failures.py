@@ -2,14 +2,21 @@
 
 import base64
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
+import trio
 
+from ruview_actors.alerts.routes import routes_of
+from ruview_actors.cli.alerts import run_drill
 from ruview_actors.cli.diagnosis.files import check_files
+from ruview_actors.model.nodes import ALL_NODES
+from ruview_actors.model.times import now_ms
 from tests.alerts.waiting import at_rest, delivered, go_by, kinds
-from tests.support.rig import open_rig
+from tests.support.home import ROOT
+from tests.support.rig import open_rig, settings_for
 
 
 @pytest.mark.parametrize("retry_after", ["600", "Sun, 10 Jan 2027 12:10:00 GMT"])
@@ -105,3 +112,42 @@ async def test_other_events_go_out_once_while_the_file_refuses_them(tmp_path, wa
         await go_by(rig, 5)
         assert len(await rig.events("node_silent")) == 1
     assert kinds(webhook) == ["node_silent"]
+
+
+async def test_an_incident_that_was_never_stored_has_its_all_clear(tmp_path, wall, webhook):
+    (tmp_path / "history.db").write_text("not a database" * 100)
+    config = f'[http]\npublic_url = "https://home.test"\n{webhook.rule()}'
+    async with open_rig(tmp_path, wall, config) as rig:
+        rig.feed("1", fall=True)
+        await delivered(rig, webhook, 1)
+        ticket = await rig.alerts.links.check(webhook.alerts[0]["acknowledge_url"].split("=")[1])
+        await rig.history.acknowledge(ticket.event_id, ALL_NODES, "ann", "")
+        await delivered(rig, webhook, 2)
+        (tmp_path / "history.db").unlink()
+        await go_by(rig, 5)
+        assert [fall.acknowledged for fall in await rig.events("fall")] == [True]
+    assert kinds(webhook) == ["fall", "acknowledged"]
+
+
+async def test_a_drill_that_gets_through_ends_a_running_bridges_problem(tmp_path, wall, webhook):
+    webhook.status = 400
+    async with open_rig(tmp_path, wall, webhook.rule('kinds = ["arrived"]')) as rig:
+        rig.feed("1")
+        await rig.until(rig.alerts.problems)
+        await go_by(rig, 2)
+        assert rig.alerts.problems()
+        webhook.status = 200
+        assert await trio.to_thread.run_sync(lambda: run_drill(rig.settings, ask=False))
+        await go_by(rig, 1)
+        assert rig.alerts.problems() == []
+
+
+async def test_an_upgrade_sends_no_all_clear_for_old_incidents(tmp_path, wall, webhook):
+    settings = settings_for(tmp_path, webhook.rule('kinds = ["fall"]'))
+    shutil.copy(ROOT / "tests/stored/homes/0.1.0/history.db", tmp_path)
+    with closing(sqlite3.connect(tmp_path / "history.db")) as database, database:
+        rows = "INSERT INTO deliveries SELECT ?, seq, ? FROM events WHERE acknowledged"
+        assert database.execute(rows, (routes_of(settings)[0].key, now_ms())).rowcount
+    async with open_rig(tmp_path, wall, webhook.rule('kinds = ["fall"]')) as rig:
+        await go_by(rig, 3)
+    assert set(kinds(webhook)) == {"fall"}

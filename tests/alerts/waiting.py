@@ -1,8 +1,11 @@
 """Waiting for alerts, which travel over real sockets while the clock is virtual."""
 
 import time
+from contextlib import suppress
 
 import trio
+
+from ruview_actors.storage.database import Unavailable
 
 UTC = 'time_zone = "UTC"\n'
 
@@ -12,7 +15,8 @@ async def at_rest(rig):
     calm = 0
     while calm < 3:
         await trio.to_thread.run_sync(time.sleep, 0.002)
-        await rig.history.writer.database.use(lambda store: None)
+        with suppress(Unavailable):
+            await rig.history.writer.database.use(lambda store: None)
         await rig.quiet()
         calm = 0 if any(map(_is_busy, _tasks(trio.lowlevel.current_root_task()))) else calm + 1
 

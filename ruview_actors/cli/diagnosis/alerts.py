@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ruview_actors.alerts.drill import drilled_key
-from ruview_actors.alerts.ledger import IN_HAND, PROBLEM, state_key
+from ruview_actors.alerts.ledger import IN_HAND
 from ruview_actors.alerts.routes import Route, routes_of
 from ruview_actors.cli.diagnosis.findings import Finding
 from ruview_actors.history.store import Store
@@ -35,7 +35,7 @@ def check_alerts(settings: Settings, store: Store | None) -> Iterator[Finding]:
 
 
 def _check_deliveries(route: Route, store: Store) -> Iterator[Finding]:
-    problem = store.deliveries.recall(state_key(route, PROBLEM))
+    problem = store.deliveries.recall(route.problem_key)
     due_ms = now_ms() - (route.after_s + (0 if problem else _IN_FLIGHT_S)) * 1000
     waiting = store.deliveries.waiting(route.key, route.kinds.intersection(INCIDENTS), IN_HAND)
     late = sum(e.is_open and sent is None and e.timestamp_ms <= due_ms for e, sent in waiting)
