@@ -52,6 +52,8 @@ CALLS = [
     ("policy.audit_log", {}, "events"),
     ("home.wait", {"state": "occupied"}, "met"),
 ]
+# They would change what the shared server answers, so they get a home of their own.
+SWITCHES = {"policy.pause": "paused", "home.away": "away", "policy.resume": "away"}
 PROMPT_ARGUMENTS = {
     "node_id": "1",
     "window_s": "60",
@@ -111,7 +113,17 @@ async def test_every_tool_answers_within_its_output_schema(routes, household, ro
         await tour.call("home.status")  # now with an open fall
         event = await tour.call("events.acknowledge", event_id=page["events"][0]["event_id"])
         assert event["acknowledged"]
-    assert not tour.unvisited, "these tools are listed, but have no case here"
+    unvisited = tour.unvisited - set(map(tool_name, SWITCHES))
+    assert not unvisited, "these tools are listed, but have no case here"
+
+
+async def test_the_switches_answer_within_their_output_schemas(home):
+    home.grant("anonymous", "resident")
+    with home.serve() as server:
+        async with Client(server.url) as client:
+            tour = Tour(client, (await client.list_tools()).tools)
+            for tool, key in SWITCHES.items():
+                assert (await tour.call(tool))[key]
 
 
 @every_route
