@@ -38,12 +38,13 @@ test-upstream *options: programs
     sh scripts/install-programs.sh ip
     uv run --extra hnsw sh tests/upstream/run.sh {{ options }}
 
-# Run the tests that take minutes: installs, nginx and Claude Code
+# Run the tests that take minutes: installs, nginx, Claude Code and Home Assistant
 test-slow *options: programs
     sh scripts/install-programs.sh nginx tmux ip
     sh tests/interop/install.sh claude frameworks
     {{ pytest }} -m slow --ignore tests/faults/test_soak.py {{ options }}
     uv run --extra hnsw sh tests/upstream/run.sh -k dashboard
+    uv run --extra hnsw sh tests/home_assistant/run.sh
 
 # Run a server under churn and faults, and check that it ends as it began
 soak minutes="20": programs

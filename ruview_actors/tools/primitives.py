@@ -84,7 +84,8 @@ def get(call: Call, node: Node, arguments: PrimitiveArguments) -> PrimitiveAnswe
     """Whether one named state, such as someone_sleeping or no_movement, holds at a node, and why.
 
     `ok: false` means that it cannot be told, which is not the same as inactive. A fall makes
-    fall_risk_elevated active, with a `score` of 100.
+    fall_risk_elevated active, with a `score` of 100. RuView's default firmware tells neither falls
+    nor stillness.
     """
     primitive, heard = arguments.primitive, node.heard
     if heard is None or not _is_live(call, node, arguments):

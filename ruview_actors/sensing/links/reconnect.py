@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import trio
 from msgspec.structs import replace
 
-from ruview_actors.model.readings import LinkState, Upstream
+from ruview_actors.model.readings import HOME_ASSISTANT, LinkState, Upstream
 from ruview_actors.network.failures import LinkError
 from ruview_actors.sensing.cache import Cache
 from supervisors import Backoff, Context
@@ -81,12 +81,18 @@ class Link:
     async def connected(self, **changes: Any) -> None:
         self._reconnector.connected()
         await self.report(state=LinkState.CONNECTED, **changes)
-        logger.info("connected to the %s at %s", self.upstream.kind, self.upstream.address)
+        logger.info("connected to %s", self._peer)
+
+    @property
+    def _peer(self) -> str:
+        link = self.upstream
+        name = HOME_ASSISTANT if link.server == HOME_ASSISTANT else f"the {link.kind}"
+        return f"{name} at {link.address}"
 
     async def _lost(self, error: LinkError) -> None:
         link, reason = self.upstream, str(error)
         was_up = link.state is LinkState.CONNECTED
         self._cache.counts["disconnects"] += was_up
         if was_up or (reason != link.last_error and not link.optional):
-            logger.warning("no link to the %s at %s: %s", link.kind, link.address, reason)
+            logger.warning("no link to %s: %s", self._peer, reason)
         await self.report(state=LinkState.RECONNECTING if was_up else link.state, last_error=reason)

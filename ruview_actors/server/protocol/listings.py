@@ -18,7 +18,8 @@ from ruview_actors.tools.gate.offering import offered_to
 from ruview_actors.tools.gate.schemas import input_schema, output_schema
 
 INSTRUCTIONS = """\
-Live WiFi sensing of a home, from RuView: presence, breathing, heart rate, pose and falls.
+Live sensing of a home, from RuView and Home Assistant: presence, rates, pose and falls. \
+RuView's default firmware tells neither falls nor stillness: a radar or a pendant does.
 - Is she all right, is anyone home, where was she last: ruview_home_status.
 - One room or sensor (node): ruview_presence_now. Which sensors exist: ruview_node_list.
 - How was the night, when did she get up, is this week different: ruview_history_days.
