@@ -5,6 +5,7 @@ import pkgutil
 import sys
 import time
 import traceback
+from pathlib import Path
 
 import click
 
@@ -15,14 +16,14 @@ from bench.results import Bars, Row, at_least
 NAMES = [module.name for module in pkgutil.iter_modules(scenarios.__path__)]
 
 
-def run_scenario(name: str, *, quick: bool, publish: bool) -> tuple[list[Row], bool]:
+def run_scenario(name: str, *, quick: bool, publish: bool, homes: Path | None) -> tuple[list[Row], bool]:
     """Its rows, and whether it ran to its end."""
     results: list[Row | Bars] = []
     description, finished = name, False
     try:
         scenario = importlib.import_module(f"{scenarios.__name__}.{name}")
         description = scenario.__doc__ or name
-        with open_bench(quick=quick) as bench:
+        with open_bench(quick=quick, homes=homes) as bench:
             for result in scenario.run(bench):
                 results.append(result)
                 if isinstance(result, Row):
@@ -40,7 +41,12 @@ def run_scenario(name: str, *, quick: bool, publish: bool) -> tuple[list[Row], b
 @click.argument("names", metavar="[SCENARIO]...", nargs=-1, type=click.Choice(NAMES))
 @click.option("--quick", is_flag=True, help="Short runs that show it works. Writes nothing.")
 @click.option("--trial", is_flag=True, help="Runs of full length. Writes nothing.")
-def main(names: tuple[str, ...], quick: bool, trial: bool) -> None:
+@click.option(
+    "--homes",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The folder of real homes for `care`, which is left out without it.",
+)
+def main(names: tuple[str, ...], quick: bool, trial: bool, homes: Path | None) -> None:
     """Measure, and write each scenario's section of docs/performance.md.
 
     Exits with 1 if a scenario failed. A missed target is a result, not a failure.
@@ -48,10 +54,10 @@ def main(names: tuple[str, ...], quick: bool, trial: bool) -> None:
     if quick:
         click.echo("Quick figures mean little: no contender has time to warm up.")
     verdicts, failed = [], []
-    for name in names or NAMES:
+    for name in names or [each for each in NAMES if homes or each != "care"]:
         click.secho(name, bold=True)
         began = time.monotonic()
-        rows, finished = run_scenario(name, quick=quick, publish=not (quick or trial))
+        rows, finished = run_scenario(name, quick=quick, publish=not (quick or trial), homes=homes)
         click.echo(f"  {'done' if finished else 'FAILED'} in {time.monotonic() - began:.0f} s")
         verdicts += [row.verdict for row in rows]
         if not finished:

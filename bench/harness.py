@@ -4,6 +4,7 @@ import os
 import resource
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -20,6 +21,7 @@ HOUSEHOLD = Fleet()
 class Bench:
     generator: Generator
     quick: bool
+    homes: Path | None = None  # the folder of real homes
 
     @property
     def rounds(self) -> range:
@@ -51,11 +53,11 @@ class Bench:
 
 
 @contextmanager
-def open_bench(*, quick: bool) -> Iterator[Bench]:
+def open_bench(*, quick: bool, homes: Path | None = None) -> Iterator[Bench]:
     if GENERATOR_CORE == SERVER_CORE:
         raise RuntimeError("the benchmarks need two cores")
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     os.sched_setaffinity(0, {GENERATOR_CORE})
     with open_generator() as generator:
-        yield Bench(generator, quick)
+        yield Bench(generator, quick, homes)

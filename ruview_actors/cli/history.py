@@ -1,7 +1,7 @@
 """`history`: how a night or a month went."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import closing, contextmanager
 from typing import TypeVar
 
@@ -9,11 +9,13 @@ import click
 import msgspec
 import trio
 
+from ruview_actors.cli.days import day_lines, days_csv
+from ruview_actors.history.days import DaysRequest, read_days
 from ruview_actors.history.minutes import Figure
 from ruview_actors.history.room_summary import RoomSummary
 from ruview_actors.history.status import seen_from_outside
 from ruview_actors.history.store import Store
-from ruview_actors.history.summary import Summary, SummaryRequest, summarise
+from ruview_actors.history.summary import Summary, SummaryRequest, Use, summarise
 from ruview_actors.model.errors import Refusal, SetupError
 from ruview_actors.model.text import printable
 from ruview_actors.model.times import now_ms, parse_time
@@ -21,41 +23,44 @@ from ruview_actors.settings.resolved import Settings, load_settings
 from ruview_actors.storage.database import FAULTS
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 _BARS = "_▁▂▃▄▅▆▇█"
 
 
 @click.command()
-@click.option("--since", default="24h", show_default=True, help="Such as 22:00, yesterday or 8h.")
+@click.option("--since", help="Such as 22:00, yesterday or 8h. Default: 24h, or 14d with --days.")
 @click.option("--until", help="As --since. Default: now.")
 @click.option("--node", help="Only this node, by id or name.")
 @click.option("--room", help="Only this room.")
-@click.option("--json", "as_json", is_flag=True, help="The result of history.summary.")
+@click.option("--days", is_flag=True, help="A line for each day, against what is usual.")
+@click.option("--csv", "as_csv", is_flag=True, help="With --days: for a spreadsheet.")
+@click.option("--json", "as_json", is_flag=True, help="What history.summary or history.days gives.")
 def history(
-    since: str, until: str | None, node: str | None, room: str | None, as_json: bool
+    since: str | None, until: str | None, node: str | None, room: str | None, days: bool, as_csv: bool, as_json: bool
 ) -> None:
-    """Summarise each room's occupancy, stillness and gaps."""
+    """Summarise each room's occupancy, stillness and gaps, or each day of the home."""
+    if as_csv and (as_json or not days):
+        raise click.UsageError("--csv goes with --days, and not with --json.")
+    if days and (node or room):
+        raise click.UsageError("--days is of the whole home, so it takes no --node or --room.")
     settings = load_settings(os.environ)
+    if days:
+        _show_days(settings, DaysRequest(since=since, until=until), as_csv=as_csv, as_json=as_json)
+        return
     rates = (Figure.BREATHING, Figure.HEART_RATE) if settings.config.history.record_vitals else ()
     if node and not room and (room := settings.layout.room_meant(node)):
         node = None
     request = SummaryRequest(
-        since=since,
+        since=since or "24h",
         until=until,
         node_id=None if node is None else settings.layout.node_id(node),
         room=room,
         rates=lambda _: rates,
     )
     with owner_store(settings) as store:
-
-        async def use(work: Callable[[Store], T]) -> T:
-            return work(store)
-
         recording = seen_from_outside(settings.home, store.coverage())
-        try:
-            summary = trio.run(summarise, settings, use, request, recording)
-        except Refusal as refusal:
-            raise SetupError(printable(refusal.message)) from None
+        summary = _answer(store, lambda use: summarise(settings, use, request, recording))
     if as_json:
         click.echo(msgspec.json.encode(summary))
         return
@@ -63,6 +68,32 @@ def history(
         click.echo(printable(line).encode())
     if recording.problem:
         click.echo(recording.caveat(), err=True)
+
+
+def _show_days(settings: Settings, request: DaysRequest, *, as_csv: bool, as_json: bool) -> None:
+    with owner_store(settings) as store:
+        found = _answer(store, lambda use: read_days(settings, use, request))
+    if as_json:
+        click.echo(msgspec.json.encode(found))
+    elif as_csv:
+        click.echo(days_csv(found.days), nl=False)
+    elif found.days:
+        click.echo("\n".join(day_lines(found.days, found.usual)))
+    else:
+        click.echo("No history is stored for that time.")
+
+
+def _answer(store: Store, ask: Callable[[Use], Awaitable[T]]) -> T:
+    async def use(work: Callable[[Store], U]) -> U:
+        return work(store)
+
+    async def answer() -> T:
+        return await ask(use)
+
+    try:
+        return trio.run(answer)
+    except Refusal as refusal:
+        raise SetupError(printable(refusal.message)) from None
 
 
 @contextmanager
@@ -105,6 +136,8 @@ def _facts(room: RoomSummary) -> Iterator[tuple[str, str]]:
     yield "Timeline", f"{bars}  (occupied; ? is no data)"
     yield "Occupied", f"{_duration(room.occupied_s)}, moving for {_duration(room.moving_s)}"
     yield "Visits", str(room.visits)
+    for stay in room.stays:
+        yield "", f"{stay.start} to {stay.end}: {_duration(stay.duration_s)}"
     yield "Empty", _duration(room.empty_s)
     if still := room.longest_stillness:
         yield "Most still", f"{_duration(still.duration_s)} from {still.start}"

@@ -15,7 +15,7 @@ from ruview_actors.history.period import Period
 from ruview_actors.model.events import EventKind
 from ruview_actors.settings.layout import Room
 
-_RUN = re.compile(rb"\x01+")
+_RUN, _OCCUPIED = re.compile(rb"\x01+"), re.compile(rb"[^\x00]+")
 
 
 class Gap(Struct, gc=False):
@@ -29,6 +29,14 @@ class Gap(Struct, gc=False):
 
 class Stillness(Struct, gc=False):
     start: str
+    duration_s: int
+
+
+class Visit(Struct, gc=False):
+    """Whole minutes, in which the room was occupied for `duration_s` seconds."""
+
+    start: str
+    end: str
     duration_s: int
 
 
@@ -51,6 +59,7 @@ class RoomSummary(Struct, kw_only=True):
     partial_s: int | UnsetType = UNSET  # some of its nodes had no data, while others had
     moving_s: int
     visits: int
+    stays: list[Visit]  # the longest
     longest_stillness: Stillness | None
     breathing_rate_bpm: RateRange | UnsetType | None = UNSET  # absent if withheld
     heartrate_bpm: RateRange | UnsetType | None = UNSET
@@ -128,6 +137,8 @@ class RoomMinutes:
         stillness = self._longest_stillness()
         await trio.lowlevel.checkpoint()
         gap_count, gaps = self._gaps(known, recording, most_gaps)
+        await trio.lowlevel.checkpoint()
+        stays = self._longest_stays(most_gaps)
         rates = {figure: rates.range() for figure, rates in self._rates.items()}
         several = len(self._room.nodes) > 1
         return RoomSummary(
@@ -140,6 +151,7 @@ class RoomMinutes:
             partial_s=sum(known_by_any) - sum(self._known_by_all) if several else UNSET,
             moving_s=sum(moving_s),
             visits=visits,
+            stays=stays,
             longest_stillness=stillness,
             breathing_rate_bpm=rates.get(Figure.BREATHING, UNSET),
             heartrate_bpm=rates.get(Figure.HEART_RATE, UNSET),
@@ -163,6 +175,14 @@ class RoomMinutes:
         minutes = zip(self._seconds[Figure.OCCUPIED], known, strict=True)
         seen = bytes([occupied > 0 for occupied, known in minutes if occupied or known])
         return len(_RUN.findall(seen))
+
+    def _longest_stays(self, most: int) -> list[Visit]:
+        occupied, period = self._seconds[Figure.OCCUPIED], self._period
+        runs = [match.span() for match in _OCCUPIED.finditer(occupied)]
+        return [
+            Visit(period.time(period.kept + a), period.time(period.kept + b), sum(occupied[a:b]))
+            for a, b in heapq.nlargest(most, runs, key=lambda run: (run[1] - run[0], run[0]))
+        ]
 
     def _longest_stillness(self) -> Stillness | None:
         """Whole minutes that were occupied and watched throughout, so a gap ends it."""

@@ -12,7 +12,7 @@ from ruview_actors.history import minutes
 from ruview_actors.history.backlog import Batch, is_erased
 from ruview_actors.history.deliveries import Deliveries
 from ruview_actors.history.journal import PLAINLY, Journal, Likeness, Pause
-from ruview_actors.household.memory import Erasure, Recollection, Saved, erased, node_key
+from ruview_actors.household.memory import Erasure, Recollection, Saved, erased, node_key, IMPORTED_KEY, with_import
 from ruview_actors.household.reports import Checkpoint
 from ruview_actors.model.events import Event, EventKind
 from ruview_actors.model.times import DAY_MS, MINUTE_MS, now_ms, to_ms
@@ -137,6 +137,18 @@ class Store:
                 self._save(batch.saved)
             if batch.progress:
                 self._advance(batch.progress)
+
+    def add_import(self, slices: Iterable[minutes.Slice], routine: bytes | None) -> None:
+        with transaction(self._database):
+            for piece in slices:
+                minutes.add(self._database, piece)
+            if routine:
+                self._save(with_import(self._saved(), routine))
+
+    def has_import(self) -> bool:
+        """Whether a routine waits for the household."""
+        query = "SELECT 1 FROM household WHERE key = ? AND length(record) > 0"
+        return self._database.execute(query, (IMPORTED_KEY,)).fetchone() is not None
 
     def _advance(self, progress: Checkpoint) -> None:
         merged = self.coverage().continued_by(progress)

@@ -111,8 +111,10 @@ async def summarise(
         is_part = room != settings.layout.room_of(room.nodes[0])
         withheld = is_part and request.node_id is None
         minutes = RoomMinutes(room, period, pauses, partial=is_part, withheld=withheld)
-        for node_id in room.nodes:
+        for node_id in filter(settings.layout.senses_presence, room.nodes):
             await minutes.add(await use(partial(read, node_id)), request.rates(node_id))
+        if not any(map(settings.layout.senses_presence, room.nodes)):  # then nothing is known
+            await minutes.add(bytes(len(own)), ())
         summaries.append(await minutes.summarise(edges, recorded, tallies, most_gaps))
     counts: Counter[EventKind] = Counter()
     for tally in tallies:
@@ -140,6 +142,7 @@ async def summarise(
         await _fit(summary)
     for each in summary.rooms:
         each.gaps.sort(key=lambda gap: datetime.fromisoformat(gap.start))
+        each.stays.sort(key=lambda stay: datetime.fromisoformat(stay.start))
     return summary
 
 
@@ -176,12 +179,12 @@ def _chosen_rooms(
 
 
 async def _fit(summary: Summary) -> None:
-    """Give up short gaps, then older falls, then whole rooms. Their counts remain."""
+    """Give up short gaps and stays, then older falls, then whole rooms. Their counts remain."""
     for most in (MAX_GAPS, 10, 5, 3, 2, 1):
         await trio.lowlevel.checkpoint()
         del summary.falls[:-most]
         for room in summary.rooms:
-            del room.gaps[most:]
+            del room.gaps[most:], room.stays[most:]
         if len(msgspec.json.encode(summary)) <= MAX_BYTES:
             break
     while len(msgspec.json.encode(summary)) > MAX_BYTES:

@@ -25,6 +25,7 @@ from ruview_actors.history.status import outage
 from ruview_actors.history.store import Coverage, Erasures, Store
 from ruview_actors.history.untold import Untold, is_among
 from ruview_actors.household.actor import Household
+from ruview_actors.household.memory import IMPORTED_KEY, Recollection
 from ruview_actors.model.events import Event
 from ruview_actors.model.times import now_ms, to_ms
 from ruview_actors.settings.resolved import Settings
@@ -57,6 +58,7 @@ class FileView(Struct, frozen=True):
     open_incidents: OpenIncidents = OpenIncidents()
     last_cursor: int = 0
     erasures: Erasures = {}
+    has_import: bool = False
 
 
 class Routing(Protocol):
@@ -191,7 +193,7 @@ class _Shift:
         self._history = writer.settings.config.history
         self._counter = SecondCounter(with_rates=self._history.record_vitals)
         self._expire_at = -math.inf
-        self._queued_cursor = 0
+        self._queued_cursor, self._has_import = 0, False
         self._written_ms = writer.view.coverage.written_ms
         self._counted_ms = 0  # by another process, until this one has counted past it
         self._jumps, self._set_cursor = -1, 0  # the last cursor when the clock was last set
@@ -219,6 +221,7 @@ class _Shift:
                 await self._take_over()
             await (self._lead() if writer.role is Role.LEADING else self._stand_by(is_last))
             self._apply_erasures()
+            await self._pass_on_import()
         except Unavailable as error:
             problem = str(error)
             if problem != writer.problem:
@@ -249,6 +252,12 @@ class _Shift:
         erasures, recollection = await self._use(lambda s: (s.erasures(), s.recollection()))
         self._writer.applied = erasures
         self._writer.household.amend(recollection)
+
+    async def _pass_on_import(self) -> None:
+        had_import, self._has_import = self._has_import, self._writer.view.has_import
+        if self._has_import and not had_import:
+            saved = (await self._use(Store.recollection)).saved
+            self._writer.household.amend(Recollection({IMPORTED_KEY: saved.get(IMPORTED_KEY, b"")}, []))
 
     def _apply_erasures(self) -> None:
         writer = self._writer
@@ -362,5 +371,5 @@ def _look(store: Store, known: FileView) -> FileView:
     # The cursor comes first, so that whoever waits for a later one misses no event.
     last_cursor = store.journal.last_cursor()
     return FileView(
-        version, store.coverage(), store.journal.open_incidents(), last_cursor, store.erasures()
+        version, store.coverage(), store.journal.open_incidents(), last_cursor, store.erasures(), store.has_import()
     )

@@ -169,7 +169,7 @@ class Household:
         if amended or known != len(machine.snapshot.nodes) or not run.has_sent_roster:
             missing = [i for i in machine.snapshot.nodes if i not in self._cache.nodes]
             run.has_sent_roster = not missing or self._cache.ref.offer(Roster(known=missing))
-        self._publish(machine, unreached)
+        self._publish(machine, unreached, amended)
         for reply in replies:
             reply.set(None)
 
@@ -182,9 +182,9 @@ class Household:
             self._saved.pop(node_key(node_id), None)
             self._cache.ref.send_nowait(Roster(forgotten=[node_id]))
 
-    def _publish(self, machine: Machine, unreached: list[str]) -> None:
+    def _publish(self, machine: Machine, unreached: list[str], amended: bool) -> None:
         output = machine.take_output()
-        if output.spans or output.events or output.views:
+        if output.spans or output.events or output.views or amended:
             saved = machine.take_saved()
             self._saved |= saved
             self._record(output, saved)

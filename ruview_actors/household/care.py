@@ -22,6 +22,7 @@ from ruview_actors.household.routine import (
     LEAST_LIMIT_S,
     MEMORY_S,
     SHORTEST_S,
+    UNSEEN_OUTING_S,
     Limit,
     Routine,
     Silence,
@@ -111,6 +112,10 @@ class Care:
             if state.whereabouts.out or not self._is_moving_in_place():
                 self._note_sign(node, now)
             state.sign_at = now
+        elif signs.arrived_at == now:  # someone is there, though not seen to move
+            self._note_return(state.sign_at, now)
+            self._note_inside(node, now)
+            self.due_at = min(self.due_at, now + self._soonest_s)
         elif lasted and signs.ended_at > state.sign_at:
             state.sign_at = signs.ended_at
         return began
@@ -189,23 +194,30 @@ class Care:
             where.note_door(now - inside_at, now)
             self.due_at = now if self._rules else self.due_at
         else:
-            last = self._nodes.get(where.node_id)
-            same_room = last is not None and last[1] is self._nodes[node.node_id][1]
-            where.note_inside(node.node_id, same_room, now)
+            self._note_inside(node, now)
         state.sign_at = now
         if now + self._soonest_s < self.due_at:
             self.due_at = now + self._soonest_s
+
+    def _note_inside(self, node: NodeState, now: float) -> None:
+        where = self.state.whereabouts
+        last = self._nodes.get(where.node_id)
+        same_room = last is not None and last[1] is self._nodes[node.node_id][1]
+        where.note_inside(node.node_id, same_room, now)
+
+    def _note_return(self, quiet_at: float, now: float) -> None:
+        if self.state.away and self._switch:
+            gone_s = _GONE_BY_DOOR_S if self.state.whereabouts.out else _GONE_S
+            gone_s = min(gone_s, self._config.history.departure_hold_s or gone_s)
+            if now - max(quiet_at, self._switch.since_at) >= gone_s:
+                self.state.away_ended = self._switch.since or "always"
+                self._judge_away(now)
 
     def _end_silence(self, node: NodeState, now: float) -> None:
         state, where = self.state, self.state.whereabouts
         others = [each.signs.moved_at(now) for each, _ in self._nodes.values() if each is not node]
         began_at = max([state.sign_at, *others])  # some signs last
-        if state.away and self._switch:
-            gone_s = _GONE_BY_DOOR_S if where.out else _GONE_S
-            gone_s = min(gone_s, self._config.history.departure_hold_s or gone_s)
-            if now - max(began_at, self._switch.since_at) >= gone_s:
-                state.away_ended = self._switch.since or "always"
-                self._judge_away(now)
+        self._note_return(began_at, now)
         if incident := state.incident:
             state.incident = None
             resumed = structs.replace(
@@ -265,6 +277,9 @@ class Care:
             return soonest_at
         last = self._nodes.get(state.whereabouts.node_id)
         limit = self._limit(began_at, last[1].room.nodes if last else None)
+        if last and any(_is_broken_door(node, now) for node in last[1].nodes):
+            seconds = max(limit.seconds, UNSEEN_OUTING_S * settings.patience)
+            limit = Limit(seconds, limit.usual_s)
         unwatched_s = sight.unwatched_s(began_at, now)
         due_at = began_at + unwatched_s + limit.seconds
         if (back_at := max(sight.back_at, state.back_at)) > began_at + 60:
@@ -339,7 +354,7 @@ class Care:
             return max(seen_at, state.back_at, 0 if nodes else where.door_at)
         if where.out or not where.node_id or (nodes and where.node_id not in watched.node_ids):
             return None
-        return max(where.entered_at if when is When.STAYS else self._moved_at(now), state.back_at)
+        return max(where.entered_at, state.back_at, 0 if when is When.STAYS else self._moved_at(now))
 
     def _has_moved_on(self, watched: WatchedRule, now: float) -> bool:
         """A sensor that holds on to someone gives no sign when they come straight back to it."""
@@ -414,7 +429,7 @@ class Care:
             moved_at=self._moved_at(now),
             room=last[1].room.name if last else None,
             door_at=where.door_at if where.out else 0,
-            has_door=any(self._nodes[each][0].kind is _DOOR for each in self._live),
+            has_door=any(n.kind is _DOOR and not _is_broken_door(n, now) for n, _ in self._nodes.values()),
             silent=[node.node_id for node in self._silent()],
         )
 
@@ -439,3 +454,9 @@ class Care:
     def _clock_s(self, at: float) -> int:
         local = datetime.fromtimestamp(at, self._zone)
         return local.hour * HOUR_S + local.minute * 60 + local.second
+
+
+def _is_broken_door(node: NodeState, now: float) -> bool:
+    """It is silent, or has read as open for a day."""
+    on = node.signs.on
+    return node.kind is _DOOR and (on is None or (on and now - node.signs.on_at > DAY_S))

@@ -131,19 +131,6 @@ def _movement(fall: Fall, witnesses: list["NodeState"], now: float) -> tuple[boo
     return False if still and followed else None, 0
 
 
-def redate_falls(node: "NodeState", seconds: float) -> Iterator[tuple[Event, Event]]:
-    """Bring the events of the falls that have been moved with the clock into line."""
-    for fall in node.falls:
-        if abs(to_ms(fall.began_at) - fall.event.timestamp_ms) > 1:
-            moved_ms = fall.event.movement_resumed_ms
-            yield _amend(
-                fall,
-                timestamp_ms=to_ms(fall.began_at),
-                flagged_until_ms=to_ms(fall.flagged_at),
-                movement_resumed_ms=moved_ms and moved_ms + to_ms(seconds),
-            )
-
-
 def fall_risk(
     nodes: Sequence["NodeState"], seen_by: Sequence["NodeState"], now: float, limits: Thresholds
 ) -> PrimitiveState:

@@ -15,12 +15,13 @@ from msgspec import structs
 
 from ruview_actors.access.switches import Switch
 from ruview_actors.household.care import Care, CareState
-from ruview_actors.household.falls import fall_risk, flag_fall, follow_falls, redate_falls
+from ruview_actors.household.falls import fall_risk, flag_fall, follow_falls
 from ruview_actors.household.links import Links
 from ruview_actors.household.memory import (
     CARE_KEY,
     LINKS_KEY,
     ROUTINE_KEY,
+    IMPORTED_KEY,
     Erasure,
     Recollection,
     Saved,
@@ -80,7 +81,7 @@ class Machine:
         self._reporting: set[Place] = set()  # the configured rooms whose state is known
         self._moves: deque[Place] = deque(maxlen=_RECENT_MOVES)  # seen to fill or empty
         self._care = Care(settings, self._nodes, self._tell, now)
-        self._is_care_unsaved = False
+        self._is_care_unsaved = self._has_import = False
         for node_id in settings.layout.node_ids:
             self._find(node_id)
         self.recall(Recollection(saved or {}, []))
@@ -201,7 +202,6 @@ class Machine:
                 shift_times(record, seconds, self._clock_set_at, self.now + MAX_FRESH_S)
             for node in place.nodes:
                 node.latest = _shifted(node.latest, seconds)
-                self._output.events += redate_falls(node, seconds)
             place.due_at = math.inf
         shift_times([self._care.state, self._care.routine], seconds, self._clock_set_at, self.now)
         self._deadlines.clear()
@@ -257,6 +257,9 @@ class Machine:
             self._nodes |= {node.node_id: (node, place) for node in nodes}
         care, routine = load(saved, CARE_KEY, CareState), load(saved, ROUTINE_KEY, Routine)
         self._care.recall(care, routine, self.now)
+        if saved.get(IMPORTED_KEY):
+            self._care.recall(None, load(saved, IMPORTED_KEY, Routine), self.now)
+            self._has_import = True
         self._links.told_lost |= (load(saved, LINKS_KEY, Links) or Links()).told_lost
         for subject, topic in recollection.topics_on:
             if not subject.nodes:
@@ -294,6 +297,8 @@ class Machine:
         if self._is_care_unsaved:
             self._care.state.saved_at = self._care.state.saved_at if self.paused else self.now
             saved[CARE_KEY], self._is_care_unsaved = encode(self._care.state), False
+        if self._has_import:  # it is part of the routine now
+            saved[IMPORTED_KEY], self._has_import = b"", False
         if self._care.routine_changed:
             saved[ROUTINE_KEY], self._care.routine_changed = encode(self._care.routine), False
         return saved | {LINKS_KEY: encode(Links(self._links.told_lost))}

@@ -23,6 +23,7 @@ S = TypeVar("S", bound=Struct)
 
 Saved = dict[str, bytes]
 LINKS_KEY, CARE_KEY, ROUTINE_KEY = "links", "care", "routine"
+IMPORTED_KEY = "imported"  # a routine that waits for the household, which alone writes its own
 _NODE, _ROOM = "node ", "room "
 
 encode = msgspec.json.Encoder().encode
@@ -77,7 +78,7 @@ def saved_node_ids(saved: Saved) -> list[str]:
 
 def load(saved: Saved, key: str, record: type[S]) -> S | None:
     try:
-        return msgspec.json.decode(saved[key], type=record) if key in saved else None
+        return msgspec.json.decode(saved[key], type=record) if saved.get(key) else None
     except msgspec.DecodeError as error:
         logger.error("what was saved of %s cannot be read, so it is unknown: %s", key, error)
         return None
@@ -92,9 +93,13 @@ def load_node(saved: Saved, node_id: str) -> NodeState:
 def erased(saved: Saved, layout: Layout, erasure: Erasure, now: float) -> Saved:
     """`saved` as a running household would leave it after `erasure`."""
     kept = {key: record for key, record in saved.items() if key == LINKS_KEY}
-    care, routine = load(saved, CARE_KEY, CareState), load(saved, ROUTINE_KEY, Routine)
-    erasure.apply_to_home(care or CareState(), routine or Routine())
-    kept |= {key: encode(each) for key, each in ((CARE_KEY, care), (ROUTINE_KEY, routine)) if each}
+    if care := load(saved, CARE_KEY, CareState):
+        erasure.apply_to_home(care, Routine())
+        kept[CARE_KEY] = encode(care)
+    for key in (ROUTINE_KEY, IMPORTED_KEY):
+        if routine := load(saved, key, Routine):
+            erasure.apply_to_home(CareState(), routine)
+            kept[key] = encode(routine)
     for room in layout.rooms_of(saved_node_ids(saved)):
         if erasure.forget and room.nodes == (erasure.node_id,):
             continue
@@ -104,6 +109,13 @@ def erased(saved: Saved, layout: Layout, erasure: Erasure, now: float) -> Saved:
         kept[room_key(room)] = encode(state)
         kept |= {node_key(node.node_id): encode(node) for node in nodes}
     return kept
+
+
+def with_import(saved: Saved, routine: bytes) -> Saved:
+    """The record that adds a routine to any other that waits."""
+    waiting = load(saved, IMPORTED_KEY, Routine) or Routine()
+    waiting.merge(msgspec.json.decode(routine, type=Routine))
+    return {IMPORTED_KEY: encode(waiting)}
 
 
 def shift_times(record: object, seconds: float, first_at: float, last_at: float) -> None:

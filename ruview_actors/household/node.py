@@ -6,7 +6,7 @@ from ruview_actors.household.activity import Activity, sensor_states
 from ruview_actors.household.falls import Fall, FallFlag
 from ruview_actors.household.presence import HeldPresence
 from ruview_actors.household.reports import NO_REPORT, Report, Span, Stretch, Vacancy
-from ruview_actors.household.signs import Signs
+from ruview_actors.household.signs import LONGEST_ON_S, Signs
 from ruview_actors.household.snapshot import States
 from ruview_actors.household.timers import SLACK_S, Timer, Watch, is_within
 from ruview_actors.settings.config import Config
@@ -60,7 +60,12 @@ class NodeState(Struct, omit_defaults=True):
             self.presence.sensed_at = end
         moving = latest.motion if latest.present or not latest.motion else None
         self.moving_share += (bool(moving) - self.moving_share) * min(1, (end - start) / _MOTION_S)
-        if latest.present:
+        if latest.present and self.kind is SensorKind.MOTION:
+            if (moved_at := self.signs.began_at + LONGEST_ON_S) > start:
+                spans.append(Stretch(self.node_id, start, min(moved_at, end), True, True))
+            if moved_at < end:
+                spans.append(Stretch(self.node_id, max(start, moved_at), end, True))
+        elif latest.present:
             rates = latest.breathing_bpm, latest.heart_bpm
             spans.append(Stretch(self.node_id, start, end, True, moving, *rates))
         elif end > start:

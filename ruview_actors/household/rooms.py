@@ -48,6 +48,7 @@ class RoomState(Struct, omit_defaults=True):
     since_at: float = 0  # of `settled`
     since_exact: bool = False
     unknown_at: float = 0
+    stay_at: float = 0  # when the stay that was last told began
     bed_exit_at: float = 0  # may lie ahead, until `bed_exit_after_s` has passed
     entered_from_at: float = 0  # when it was found to have been entered from another room
     told: set[tuple[str, str]] = set()  # topics that are on: (topic, node id or "" for the room)
@@ -111,6 +112,7 @@ class RoomState(Struct, omit_defaults=True):
         return min([at for at in moments if at > now], default=math.inf)
 
     def erase(self, before_at: float, now: float) -> None:
+        self.stay_at = self.stay_at if self.stay_at >= before_at else 0
         if self.since_at < before_at:
             self.since_at, self.since_exact = min(before_at, now), False
             self.unknown_at = self.bed_exit_at = self.entered_from_at = 0

@@ -15,6 +15,7 @@ HOUR_S, DAY_S = 3600, 86_400
 SHORTEST_S = 1800  # a shorter silence teaches nothing
 LEAST_LIMIT_S = 1.5 * HOUR_S
 CAUTIOUS_LIMIT_S = 12 * HOUR_S
+UNSEEN_OUTING_S = 8 * HOUR_S  # for a silence that begins by a door whose sensor does not work
 DAYS_TO_LEARN = 10
 MEMORY_S = 30 * DAY_S
 
@@ -22,10 +23,11 @@ _GREATEST_LIMIT_S = 16 * HOUR_S
 _GREATEST_OUTING_S = 24 * HOUR_S
 _NEAR_S = 1.5 * HOUR_S
 _FADE = 3  # seconds of a silence's length, for each second that it began further off
-_OTHER_ROOM = 0.75
+_OTHER_ROOM = 0.7
 _OTHER_HOURS = 0.5  # in the same room
+_NIGHT_MARGIN = 1.5  # a false alert costs most at night
 _LONGEST = 8
-_MARGIN, _SPREAD, _GRACE_S = 1.4, 2.25, 0.75 * HOUR_S
+_MARGIN, _SPREAD, _GRACE_S = 1.4, 2.25, 900
 
 
 class Silence(Struct, array_like=True, gc=False):
@@ -80,6 +82,8 @@ class Routine(Struct):
             alike = [min(length_s, longest_here_s) for length_s in alike]
         least_s = alike[-1]
         limit_s = least_s * _MARGIN + (sum(alike) / _LONGEST - least_s) * _SPREAD + _GRACE_S
+        if night:
+            limit_s = max(limit_s, alike[0] * _NIGHT_MARGIN)
         limit_s = max(limit_s, longest_here_s * _OTHER_HOURS, LEAST_LIMIT_S)
         return Limit(min(limit_s, _GREATEST_LIMIT_S), min(alike[0], limit_s))
 

@@ -20,7 +20,7 @@ class Scene:
     moved_at: float
     room: str | None
     door_at: float  # 0 if anyone has been sensed inside since
-    has_door: bool  # that is watched
+    has_door: bool  # that works
     silent: Sequence[str]  # nodes
 
     def inactivity(self, began_at: float, unwatched_s: float, limit: Limit, days: int) -> str:

@@ -3,8 +3,8 @@
 | Node | A sign is |
 |---|---|
 | One that reports motion | someone sensed and moving, for as long as that lasts |
-| A motion sensor | the same, but for no more than 15 minutes: its "off" may have been lost |
-| One that reports only presence | someone arriving, as it would hold on to a body too |
+| A motion sensor | the same, but for no more than 10 minutes: its "off" may have been lost |
+| One that reports only presence | someone arriving after 30 s or more of nobody |
 | A door | its opening and its closing |
 | A fall sensor | nothing |
 
@@ -15,13 +15,14 @@ import math
 
 from msgspec import Struct
 
+from ruview_actors.household.presence import HOLD_S
 from ruview_actors.household.reports import Report
 from ruview_actors.settings.sensors import SILENT_ON_PRESENCE, SensorKind
 
 QUIET_S = 300
 RESTLESS_AFTER_S = 86_400
-_LONGEST_ON_S = 900
-_MOTION, _DOOR, _FALL = SensorKind.MOTION, SensorKind.DOOR, SensorKind.FALL
+LONGEST_ON_S = 600
+_MOTION, _DOOR = SensorKind.MOTION, SensorKind.DOOR
 
 
 def sensor_report(kind: SensorKind, on: bool | None, at: float, until_at: float) -> Report:
@@ -41,6 +42,7 @@ class Signs(Struct, omit_defaults=True, gc=False):
     on: bool | None = None  # None while it is not watched
     settled: bool | None = None  # the last value that was known
     on_at: float = 0  # when it was seen to come on
+    arrived_at: float = 0  # likewise, but not in a flicker
     off_at: float = 0  # when it was last on, if it is not now
     lost_at: float = 0  # when it was last watched, if it is not now
     lasting: bool = False  # a sign is going on
@@ -56,7 +58,7 @@ class Signs(Struct, omit_defaults=True, gc=False):
         """`report` is fresh, if there is one. Return whether a sign has begun."""
         was, lasted = self.on, self.lasting
         if lasted:
-            self.ended_at = min(now, self.began_at + _LONGEST_ON_S) if self.capped else now
+            self.ended_at = min(now, self.began_at + LONGEST_ON_S) if self.capped else now
         if was:
             self.off_at = now
         if self.busy:
@@ -82,10 +84,14 @@ class Signs(Struct, omit_defaults=True, gc=False):
             self.capped = kind is _MOTION
             if before is False:
                 self.on_at = now
+            if not before and now - self.off_at >= HOLD_S and kind not in SILENT_ON_PRESENCE:
+                self.arrived_at = now
             if self.lasting:
                 began = not (before if self.capped else lasted)
+            elif kind is _DOOR:
+                began = before is False
             else:
-                began = before is False and kind is not _FALL
+                began = not before and self.arrived_at == now and report.motion is None
         if began:
             self.began_at = self.ended_at = now
         if self.busy:
@@ -105,7 +111,7 @@ class Signs(Struct, omit_defaults=True, gc=False):
         if self.restless:
             return 0
         if self.lasting:
-            return min(now, self.began_at + _LONGEST_ON_S) if self.capped else now
+            return min(now, self.began_at + LONGEST_ON_S) if self.capped else now
         return self.ended_at
 
     def sensed_at(self, now: float) -> float:

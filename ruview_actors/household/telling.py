@@ -15,7 +15,7 @@ from ruview_actors.household.node import NodeState
 from ruview_actors.household.reports import Output
 from ruview_actors.household.rooms import Place, RoomState
 from ruview_actors.household.snapshot import ROOM_PRIMITIVES, NodeView, States
-from ruview_actors.model.events import SILENCE, STAY, Event, EventKind, Fault, LastSeen
+from ruview_actors.model.events import SILENCE, STAY, Event, EventKind, Fault, LastSeen, Stay
 from ruview_actors.model.times import to_ms
 from ruview_actors.settings.resolved import Settings
 
@@ -36,6 +36,10 @@ class Teller:
         sensed_at = max(node.presence.sensed_at for node in place.nodes)
         if sensed_at and not state.occupied:
             details["last_seen"] = LastSeen(place.room.name, to_ms(sensed_at))
+        if state.occupied:
+            state.stay_at = state.since_at
+        elif 0 < state.stay_at <= state.since_at:
+            details["stay"] = Stay(to_ms(state.stay_at), round(state.since_at - state.stay_at))
         kind = EventKind.ARRIVED if state.occupied else EventKind.LEFT
         self.emit(kind, place, cause.node_id, place.room.nodes, state.since_at, **details)
 

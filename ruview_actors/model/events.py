@@ -86,6 +86,12 @@ class LastSeen(Struct, frozen=True, gc=False):
     timestamp_ms: int
 
 
+class Stay(Struct, frozen=True, gc=False):
+    start_ms: int
+    duration_s: int
+    start: str | UnsetType = UNSET  # in the home's time zone; added when it is read
+
+
 class Subject(Struct, frozen=True, omit_defaults=True, gc=False):
     """The nodes that an event was derived from or, for a link, the server that it carries."""
 
@@ -126,6 +132,7 @@ class Event(Struct, frozen=True, kw_only=True, gc=False):
     movement_resumed_ms: int | UnsetType = UNSET
     after_gap: bool | UnsetType = UNSET  # it happened unseen, some time before `timestamp_ms`
     last_seen: LastSeen | UnsetType = UNSET
+    stay: Stay | UnsetType = UNSET  # the one that has ended
     upstream: str | UnsetType = UNSET
     server: str | UnsetType = UNSET
     primitive: str | UnsetType = UNSET
@@ -171,6 +178,9 @@ class Event(Struct, frozen=True, kw_only=True, gc=False):
     def shown(self, zone: tzinfo, granted: NodeFilter = ALL_NODES) -> "Event":
         """With its local time, and naming only granted nodes. It must be visible to them."""
         event = structs.replace(self, time=local_time(self.timestamp_ms, zone))
+        if stay := self.stay:
+            stay = structs.replace(stay, start=local_time(stay.start_ms, zone))
+            event = structs.replace(event, stay=stay)
         if granted.covers(self.node_ids):
             return event
         node_ids = tuple(granted.among(self.node_ids))

@@ -9,7 +9,7 @@ from ruview_actors.access.scopes import Scope
 from ruview_actors.alerts.actor import Alerts
 from ruview_actors.history.service import History
 from ruview_actors.history.status import Recording
-from ruview_actors.household.snapshot import HomeState, RoomStatus
+from ruview_actors.household.snapshot import CareStatus, HomeState, RoomStatus
 from ruview_actors.model.events import Event, LastSeen
 from ruview_actors.settings.layout import visible_rooms
 from ruview_actors.tools.gate.call import Call
@@ -33,6 +33,7 @@ class HomeStatus(Struct, kw_only=True):
     last_seen: LastSeen | None
     open_events: list[Event]
     omitted_open_events: int
+    care: CareStatus | None  # None in a partial view
     rooms: list[RoomStatus]
     omitted_rooms: int
     recording: Recording
@@ -66,6 +67,7 @@ def home_status(
         last_seen=home.last_seen,
         open_events=open_events,
         omitted_open_events=count - len(open_events),
+        care=snapshot.care if sensed.is_all else None,
         rooms=shown,
         omitted_rooms=len(rooms) - len(shown),
         recording=history.recording(),
