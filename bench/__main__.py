@@ -16,7 +16,9 @@ from bench.results import Bars, Row, at_least
 NAMES = [module.name for module in pkgutil.iter_modules(scenarios.__path__)]
 
 
-def run_scenario(name: str, *, quick: bool, publish: bool, homes: Path | None) -> tuple[list[Row], bool]:
+def run_scenario(
+    name: str, *, quick: bool, publish: bool, homes: Path | None
+) -> tuple[list[Row], bool]:
     """Its rows, and whether it ran to its end."""
     results: list[Row | Bars] = []
     description, finished = name, False

@@ -34,6 +34,7 @@ from ruview_actors.settings.resolved import Settings, load_settings
 from ruview_actors.settings.sensors import SensorKind
 
 DAY_S, SPELL_S, UNSCORED_DAYS = 86_400, 300, 14
+_STATES = {True: "on", False: "off", None: "unavailable"}
 PATIENCES = (0.7, 0.85, 1, 1.2)
 
 
@@ -86,7 +87,9 @@ def _delay_h(settings: Settings, home: RealHome, bench: Bench) -> float:
         cut = bisect_left(changes, cut_at, key=lambda change: change[0])
         play(machine, settings, changes[played:cut], lambda _: None)
         played = cut
-        silent = copy.deepcopy(machine, {id(settings): settings, id(settings.config): settings.config})
+        silent = copy.deepcopy(
+            machine, {id(settings): settings, id(settings.config): settings.config}
+        )
         silent.advance(cut_at + 3 * DAY_S)
         events = [event for _, event in silent.take_output().events]
         (incident,) = (event for event in events if event.kind is EventKind.INACTIVITY)
@@ -130,9 +133,7 @@ def _is_noticed(
 def _rising_later(changes: list[Change], _: Day, day: Day, __: RealHome) -> list[Change]:
     """The morning moves as a whole, over the 80 minutes that follow it."""
     up_at = _unix(day.up_at) - 60
-    return [
-        (at + 4800 * (up_at <= at < up_at + 4 * 3600), name, on) for at, name, on in changes
-    ]
+    return [(at + 4800 * (up_at <= at < up_at + 4 * 3600), name, on) for at, name, on in changes]
 
 
 def _more_visits(changes: list[Change], before: Day, day: Day, home: RealHome) -> list[Change]:
@@ -153,7 +154,7 @@ def _year(home: RealHome, bench: Bench) -> Row:
     """The busiest home, repeated, through the command."""
     period_s, days = -(-_length_days(home) // 1) * DAY_S, bench.count(365)
     rows = [
-        f"binary_sensor.{name.lower()},{'on' if on else 'off'},{iso_utc(to_ms(at + lap * period_s))}"
+        f"binary_sensor.{name.lower()},{_STATES[on]},{iso_utc(to_ms(at + lap * period_s))}"
         for lap in range(int(days * DAY_S // period_s) + 1)
         for at, name, on in home.changes
         if at + lap * period_s < home.changes[0][0] + days * DAY_S

@@ -37,7 +37,9 @@ def backtest(file: Path, until: str | None, dates: str | None, as_json: bool) ->
         raise SetupError(f"--until must be within 10 years after the first row, at {first}")
     del changes[bisect_right(changes, until_at, key=lambda change: change[0]) :]
     with row_bar("Playing", len(changes)) as advance:
-        incidents = [each.shown(zone) for each in incidents_of(settings, changes, until_at, advance)]
+        incidents = [
+            each.shown(zone) for each in incidents_of(settings, changes, until_at, advance)
+        ]
         days, usual = days_of(settings, changes, until_at)
     if as_json:
         result = {"incidents": incidents, "days": days, "usual": usual}
@@ -47,5 +49,7 @@ def backtest(file: Path, until: str | None, dates: str | None, as_json: bool) ->
         click.echo(line)
     click.echo(f"\nIncidents in {len(days)} days: {len(incidents) or 'none'}")
     for each in incidents:
-        line = f"{local_time(each.timestamp_ms, zone, 'minutes')}  {each.kind:<10} {each.describe()}"
+        line = (
+            f"{local_time(each.timestamp_ms, zone, 'minutes')}  {each.kind:<10} {each.describe()}"
+        )
         click.echo(printable(line).encode())

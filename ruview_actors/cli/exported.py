@@ -1,5 +1,6 @@
 """What `backtest` and `import` share: a file of Home Assistant's history, and a progress bar."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -46,7 +47,8 @@ def load_export(settings: Settings, file: Path, dates: str | None) -> Export:
 @contextmanager
 def row_bar(label: str, rows: int) -> Iterator[Callable[[int], None]]:
     """Shows nothing unless stderr is a terminal."""
-    stderr = click.get_text_stream("stderr")
-    bar: click._termui_impl.ProgressBar[int]
-    with click.progressbar(length=rows, label=label, file=stderr, hidden=not stderr.isatty()) as bar:
+    stderr = sys.stderr
+    with click.progressbar(
+        length=rows, label=label, file=stderr, hidden=not stderr.isatty()
+    ) as bar:
         yield bar.update

@@ -37,7 +37,13 @@ _BARS = "_▁▂▃▄▅▆▇█"
 @click.option("--csv", "as_csv", is_flag=True, help="With --days: for a spreadsheet.")
 @click.option("--json", "as_json", is_flag=True, help="What history.summary or history.days gives.")
 def history(
-    since: str | None, until: str | None, node: str | None, room: str | None, days: bool, as_csv: bool, as_json: bool
+    since: str | None,
+    until: str | None,
+    node: str | None,
+    room: str | None,
+    days: bool,
+    as_csv: bool,
+    as_json: bool,
 ) -> None:
     """Summarise each room's occupancy, stillness and gaps, or each day of the home."""
     if as_csv and (as_json or not days):

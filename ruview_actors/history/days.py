@@ -60,7 +60,9 @@ async def read_days(settings: Settings, use: Use, request: DaysRequest) -> Days:
         return Track(moving.translate(_ANY), known.translate(_ANY))
 
     tracks = {each: await use(partial(read, each)) for each in request.granted.among(stored_nodes)}
-    since, until = (datetime.fromtimestamp(ms / 1000, zone).date() for ms in (since_ms, until_ms - 1))
+    since, until = (
+        datetime.fromtimestamp(ms / 1000, zone).date() for ms in (since_ms, until_ms - 1)
+    )
     days, usual = await trio.to_thread.run_sync(
         judge_days, tracks, first, end, settings.layout, zone, until
     )

@@ -1,4 +1,4 @@
-"""Reads the CSV that Home Assistant's history page exports, also once a spreadsheet has saved it."""
+"""Reads the CSV of Home Assistant's History page, also once a spreadsheet has saved it."""
 
 import csv
 import re
@@ -96,7 +96,9 @@ def _rows(lines: Iterable[str]) -> Iterator[tuple[int, tuple[str, str, str]]]:
     lines = iter(lines)
     for skipped, line in enumerate(islice(lines, _TITLE_LINES), 1):
         for delimiter in ",;\t|":
-            cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
+            cells = next(
+                csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), []
+            )
             header = [re.sub(r"[ -]", "_", cell.strip().lower()) for cell in cells]
             if set(header).issuperset(_COLUMNS):
                 reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)

@@ -12,7 +12,15 @@ from ruview_actors.history import minutes
 from ruview_actors.history.backlog import Batch, is_erased
 from ruview_actors.history.deliveries import Deliveries
 from ruview_actors.history.journal import PLAINLY, Journal, Likeness, Pause
-from ruview_actors.household.memory import Erasure, Recollection, Saved, erased, node_key, IMPORTED_KEY, with_import
+from ruview_actors.household.memory import (
+    IMPORTED_KEY,
+    Erasure,
+    Recollection,
+    Saved,
+    erased,
+    node_key,
+    with_import,
+)
 from ruview_actors.household.reports import Checkpoint
 from ruview_actors.model.events import Event, EventKind
 from ruview_actors.model.times import DAY_MS, MINUTE_MS, now_ms, to_ms

@@ -257,7 +257,9 @@ class _Shift:
         had_import, self._has_import = self._has_import, self._writer.view.has_import
         if self._has_import and not had_import:
             saved = (await self._use(Store.recollection)).saved
-            self._writer.household.amend(Recollection({IMPORTED_KEY: saved.get(IMPORTED_KEY, b"")}, []))
+            self._writer.household.amend(
+                Recollection({IMPORTED_KEY: saved.get(IMPORTED_KEY, b"")}, [])
+            )
 
     def _apply_erasures(self) -> None:
         writer = self._writer
@@ -371,5 +373,10 @@ def _look(store: Store, known: FileView) -> FileView:
     # The cursor comes first, so that whoever waits for a later one misses no event.
     last_cursor = store.journal.last_cursor()
     return FileView(
-        version, store.coverage(), store.journal.open_incidents(), last_cursor, store.erasures(), store.has_import()
+        version,
+        store.coverage(),
+        store.journal.open_incidents(),
+        last_cursor,
+        store.erasures(),
+        store.has_import(),
     )

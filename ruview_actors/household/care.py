@@ -354,7 +354,9 @@ class Care:
             return max(seen_at, state.back_at, 0 if nodes else where.door_at)
         if where.out or not where.node_id or (nodes and where.node_id not in watched.node_ids):
             return None
-        return max(where.entered_at, state.back_at, 0 if when is When.STAYS else self._moved_at(now))
+        return max(
+            where.entered_at, state.back_at, 0 if when is When.STAYS else self._moved_at(now)
+        )
 
     def _has_moved_on(self, watched: WatchedRule, now: float) -> bool:
         """A sensor that holds on to someone gives no sign when they come straight back to it."""
@@ -429,7 +431,9 @@ class Care:
             moved_at=self._moved_at(now),
             room=last[1].room.name if last else None,
             door_at=where.door_at if where.out else 0,
-            has_door=any(n.kind is _DOOR and not _is_broken_door(n, now) for n, _ in self._nodes.values()),
+            has_door=any(
+                n.kind is _DOOR and not _is_broken_door(n, now) for n, _ in self._nodes.values()
+            ),
             silent=[node.node_id for node in self._silent()],
         )
 

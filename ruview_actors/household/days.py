@@ -53,14 +53,21 @@ class Usual(Struct, kw_only=True):
 
 
 def judge_days(
-    tracks: Mapping[str, Track], first: int, end: int, layout: Layout, zone: tzinfo, until: date = date.max
+    tracks: Mapping[str, Track],
+    first: int,
+    end: int,
+    layout: Layout,
+    zone: tzinfo,
+    until: date = date.max,
 ) -> tuple[list[Day], Usual]:
     """`tracks` run from the Unix minute `first` up to `end`. Days begin with the data."""
     diary = _Diary(tracks, first, end, layout, zone)
     begins = [index for track in tracks.values() if (index := track.watched.find(1)) >= 0]
     if not begins:
         return [], diary.usual()
-    today, last = (datetime.fromtimestamp(m * 60, zone).date() for m in (first + min(begins), end - 1))
+    today, last = (
+        datetime.fromtimestamp(m * 60, zone).date() for m in (first + min(begins), end - 1)
+    )
     days, night = [], diary.night_before(today)
     while today <= min(last, until):
         following = diary.night_before(today + timedelta(days=1))

@@ -19,9 +19,9 @@ from ruview_actors.household.falls import fall_risk, flag_fall, follow_falls
 from ruview_actors.household.links import Links
 from ruview_actors.household.memory import (
     CARE_KEY,
+    IMPORTED_KEY,
     LINKS_KEY,
     ROUTINE_KEY,
-    IMPORTED_KEY,
     Erasure,
     Recollection,
     Saved,

@@ -2,7 +2,7 @@
 
 Activity outside the bedroom comes in bouts. A pause between two is spent in bed if the bedroom
 sensed her last and then went quiet or, as a bedroom may have no sensor, if it is long and in the
-small hours or just after another. A night is a chain of such pauses, with short spells up between them.
+small hours, or just after another. A night is a chain of such pauses, with short spells up.
 """
 
 import re

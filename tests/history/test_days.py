@@ -31,7 +31,9 @@ def rows_of(first, days, *, late_from=None, restless_from=None):
         signs = [(up - 1, "bed"), (up, "bath"), (840, "door"), (960, "door"), (1351, "bed")]
         for minute in (130, 200, 270, 340) if is_restless else (200,):
             signs += [(minute, "bath"), (minute + 3, "bed")]
-        signs += [(minute, "kitchen") for minute in (*range(up + 5, 840, 15), *range(961, 1350, 97))]
+        signs += [
+            (minute, "kitchen") for minute in (*range(up + 5, 840, 15), *range(961, 1350, 97))
+        ]
         for minute, name in signs:
             at = (midnight + timedelta(minutes=minute)).timestamp()
             rows += [(at + 1, name, "on"), (at + 31, name, "off")]
@@ -129,7 +131,11 @@ event.button,2027-01-01T04:00:00.000+00:00,2027-01-01T05:01:00Z
 
 def respelled(rows, spelling):
     return "\n".join(
-        [HEADER] + [f"binary_sensor.{n},{s},{datetime.fromtimestamp(at, LISBON):{spelling}}" for at, n, s in rows]
+        [HEADER]
+        + [
+            f"binary_sensor.{n},{s},{datetime.fromtimestamp(at, LISBON):{spelling}}"
+            for at, n, s in rows
+        ]
     )
 
 

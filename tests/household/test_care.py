@@ -69,7 +69,7 @@ def test_a_learnt_routine_is_quick_by_day_patient_by_night_and_outlives_a_restar
     house.restart(down_s=5)
     house.wait(20 * HOUR)
     (incident,) = house.told("inactivity")
-    assert times(house, "inactivity") == ["23T09:41"]
+    assert times(house, "inactivity") == ["23T09:30"]
     assert "last in Kitchen" in incident.message
     assert "up to 40 min as a rule" in incident.message
 
@@ -308,6 +308,15 @@ async def test_a_rule_opens_a_stored_incident_from_wifi_frames_despite_a_crash(t
         (incident,) = (await rig.call("home.status"))["open_events"]
         assert (incident["kind"], incident["rule"]) == ("rule", "R")
         assert incident["time"].startswith("2027-01-10T12:02:0")
+
+
+async def test_stays_fires_for_someone_who_is_still_from_the_first_frame(tmp_path, wall):
+    async with open_rig(tmp_path, wall, BATHROOM + STAYS) as rig:
+        await rig.run(130, lambda: rig.feed("1"))
+        assert len(await rig.events("rule")) == 1
+        await rig.run(40, lambda: rig.feed("1", False))
+        stay = (await rig.events("left"))[0].stay
+        assert (stay.start, stay.duration_s) == ("2027-01-10T12:00:00+00:00", 130)
 
 
 async def test_new_rooms_and_rules_are_followed_with_no_gap(tmp_path, wall):
