@@ -1,6 +1,7 @@
 """The entry point. A command's module is imported only when it runs, to start quickly."""
 
 import importlib
+import keyword
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -40,6 +41,8 @@ _SECTIONS = {
     "Stored data": {
         "events": "Show and acknowledge falls and other events.",
         "history": "Summarise a night, a day or a month.",
+        "backtest": "Try your rules on a sensor history.",
+        "import": "Store a sensor history, and learn from it.",
         "backup": "Copy the whole home to one file.",
         "restore": "Put a backup's home back.",
         "purge": "Erase events, history and poses.",
@@ -61,9 +64,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _SUMMARIES:
             return None
-        command: click.Command = getattr(
-            importlib.import_module(f"{__package__}.{cmd_name}"), cmd_name
-        )
+        name = cmd_name + "_" * keyword.iskeyword(cmd_name)
+        command: click.Command = getattr(importlib.import_module(f"{__package__}.{name}"), name)
         return command
 
     def resolve_command(

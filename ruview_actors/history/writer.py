@@ -25,7 +25,7 @@ from ruview_actors.history.status import outage
 from ruview_actors.history.store import Coverage, Erasures, Store
 from ruview_actors.history.untold import Untold, is_among
 from ruview_actors.household.actor import Household
-from ruview_actors.household.memory import IMPORTED_KEY, Recollection
+from ruview_actors.household.memory import IMPORTED_KEY, Expiry, Recollection
 from ruview_actors.model.events import Event
 from ruview_actors.model.times import now_ms, to_ms
 from ruview_actors.settings.resolved import Settings
@@ -251,7 +251,11 @@ class _Shift:
     async def _recall(self) -> None:
         erasures, recollection = await self._use(lambda s: (s.erasures(), s.recollection()))
         self._writer.applied = erasures
-        self._writer.household.amend(recollection)
+        self._hand_over(recollection)
+
+    def _hand_over(self, recollection: Recollection) -> None:
+        is_behind = self._writer.clock.is_behind
+        self._writer.household.amend(structs.replace(recollection, clock_is_behind=is_behind))
 
     async def _pass_on_import(self) -> None:
         had_import, self._has_import = self._has_import, self._writer.view.has_import
@@ -294,7 +298,7 @@ class _Shift:
         self._note_progress(stored)
         if words := outage(stored, writer.household.watching_since_at):
             logger.warning("%s", words)
-        writer.household.amend(recollection)
+        self._hand_over(recollection)
         await self._queue_open_incidents()
         writer.led_term = term
         writer.announce()
@@ -334,6 +338,7 @@ class _Shift:
             set_aside(settings.home.config_dir)
 
         self._expire_at = trio.current_time() + EXPIRY_INTERVAL_S
+        self._writer.household.amend(Expiry(proved_ms / 1000))
         await self._use(tidy)
 
     async def _write(self, attempt: _Write) -> None:

@@ -17,6 +17,7 @@ from ruview_actors.access.policy import Policy
 from ruview_actors.household.machine import Machine
 from ruview_actors.household.memory import (
     Erasure,
+    Expiry,
     Recollection,
     Saved,
     encode,
@@ -43,6 +44,7 @@ _CRASHES_BEFORE_DOUBT = 3
 _PUBLISHED_FOR_S = 150  # upstream repeats each state every 60 s; this allows for one lost message
 _MOMENTARY = (Primitive.BED_EXIT, Primitive.MULTI_ROOM_TRANSITION)
 
+_Amendment = Recollection | Erasure | Expiry
 # A Reply asks for a checkpoint, and None only wakes the actor.
 _Message = Node | Upstream | Reply[None] | None
 
@@ -63,7 +65,7 @@ class Household:
         cache.follower = self._ref
         self.changes = Changes()  # of NodeView and of Event
         self._saved: Saved = {}
-        self._amendments: deque[Recollection | Erasure] = deque()  # they outlive a mailbox
+        self._amendments: deque[_Amendment] = deque()  # they outlive a mailbox
         self._snapshot = Snapshot(settings.time_zone)
         self._valid_until = -math.inf
         self.watching_since_at = 0.0  # Unix seconds, with no break
@@ -86,7 +88,7 @@ class Household:
         """Is set when a node's presence or primitives, or the links, next change."""
         return self._changed
 
-    def amend(self, amendment: Recollection | Erasure) -> None:
+    def amend(self, amendment: _Amendment) -> None:
         self._amendments.append(amendment)
         self._ref.offer(None)
 
@@ -173,9 +175,12 @@ class Household:
         for reply in replies:
             reply.set(None)
 
-    def _apply(self, machine: Machine, amendment: Recollection | Erasure) -> None:
+    def _apply(self, machine: Machine, amendment: _Amendment) -> None:
         if isinstance(amendment, Recollection):
             machine.recall(amendment)
+            return
+        if isinstance(amendment, Expiry):
+            machine.expire(amendment.proved_at)
             return
         machine.erase(amendment)
         if (node_id := amendment.node_id) and node_id not in machine.snapshot.nodes:

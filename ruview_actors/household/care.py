@@ -20,7 +20,6 @@ from ruview_actors.household.routine import (
     DAYS_TO_LEARN,
     HOUR_S,
     LEAST_LIMIT_S,
-    MEMORY_S,
     SHORTEST_S,
     UNSEEN_OUTING_S,
     Limit,
@@ -45,7 +44,6 @@ if TYPE_CHECKING:
 _GONE_S = 1800.0  # `away` is set before leaving, so a sign ends it only after this much quiet
 _GONE_BY_DOOR_S = 120.0
 _DEAD_AFTER_S = 7 * DAY_S  # from then on, the routine is learnt without a silent node
-_PROOF_S = 3600  # nothing expires by a clock that has only just been started or set
 _DOOR = SensorKind.DOOR
 
 
@@ -133,14 +131,15 @@ class Care:
         due_at = min([self._judge_silence(now), *(self._judge_rule(r, now) for r in self._rules)])
         self.due_at = max(min(due_at, now + DAY_S), now + SLACK_S)
 
-    def checkpoint(self, now: float) -> None:
-        self.state.saved_at = now
-        if now - self._started_at < _PROOF_S:
-            return
-        kept_s = min(MEMORY_S, self._config.history.retention_days * DAY_S)
-        if self.routine.silences and self.routine.silences[0].began_at < now - kept_s:
-            self.routine.forget(lambda silence: silence.began_at < now - kept_s)
-            self.routine_changed = True
+    def expire(self, proved_at: float) -> None:
+        oldest_at = proved_at - self._config.history.retention_days * DAY_S
+        self.routine_changed |= self.routine.forget(lambda silence: silence.began_at < oldest_at)
+
+    def unwound(self, saved: CareState) -> CareState:
+        """What is left of a state whose times are yet to come."""
+        for name, rule in self.state.rules.items():
+            rule.told_blind = name in saved.rules and saved.rules[name].told_blind
+        return structs.replace(self.state, away=saved.away, away_ended=saved.away_ended)
 
     def recall(self, saved: CareState | None, routine: Routine | None, now: float) -> None:
         """Carry on from what was saved, unless this run has seen a later sign for itself."""
@@ -228,11 +227,9 @@ class Care:
             state.away or any(now - n.signs.lost_at < _DEAD_AFTER_S for n in self._silent())
         ):
             length_s, clock_s = round(now - began_at), self._clock_s(began_at)
-            self.routine.silences.append(
-                Silence(round(began_at), length_s, clock_s, where.node_id, where.out)
-            )
+            silence = Silence(round(began_at), length_s, clock_s, where.node_id, where.out)
+            self.routine.learn(silence, self._config.history.retention_days)
             self.routine_changed = True
-            self.checkpoint(now)
 
     def _note_sight(self, node: NodeState, now: float) -> None:
         if node.signs.on is None:

@@ -64,6 +64,7 @@ class Fall(Struct, omit_defaults=True):
     began_at: float
     flagged_at: float
     unbroken: bool = True  # its nodes have had no long gap since
+    closed: bool = False  # no flag can be a part of it, whatever its time
 
 
 def flag_fall(
@@ -76,7 +77,8 @@ def flag_fall(
         return None
     at = flag.last_at
     for fall in _falls_of(peers):
-        if abs(at - fall.flagged_at) <= BURST_GAP_S + SLACK_S and at - fall.began_at < _MAX_BURST_S:
+        is_near = not fall.closed and abs(at - fall.flagged_at) <= BURST_GAP_S + SLACK_S
+        if is_near and at - fall.began_at < _MAX_BURST_S:
             fall.flagged_at = max(at, fall.flagged_at)
             return _amend(
                 fall,

@@ -164,7 +164,7 @@ class Machine:
         previous_at, self._checkpoint_at = self._checkpoint_at, self.now
         if self.paused:
             return
-        self._care.checkpoint(self.now)
+        self._care.state.saved_at = self.now
         self.snapshot.care, self._is_care_unsaved = self._care.status(), True
         for place in self._places.values():
             self._pass_time(place)
@@ -242,6 +242,9 @@ class Machine:
         ]
         for place in dict.fromkeys(self._find(each.node_id)[1] for each in known):
             nodes = [load_node(saved, node.node_id).become(node.kind) for node in place.nodes]
+            if recollection.clock_is_behind:
+                for node in nodes:
+                    node.cut_off()
             if any(node.latest.heard_at for node in place.nodes):
                 for node, earlier in zip(place.nodes, nodes, strict=True):
                     node.presence.tells_stillness |= earlier.presence.tells_stillness
@@ -256,6 +259,8 @@ class Machine:
             place.nodes = nodes
             self._nodes |= {node.node_id: (node, place) for node in nodes}
         care, routine = load(saved, CARE_KEY, CareState), load(saved, ROUTINE_KEY, Routine)
+        if care and recollection.clock_is_behind:
+            care = self._care.unwound(care)
         self._care.recall(care, routine, self.now)
         if saved.get(IMPORTED_KEY):
             self._care.recall(None, load(saved, IMPORTED_KEY, Routine), self.now)
@@ -281,6 +286,10 @@ class Machine:
         self._care.erase(erasure, self.now)
         self._is_care_unsaved = True
         self._judge_all()
+
+    def expire(self, proved_at: float) -> None:
+        self._care.expire(proved_at)
+        self.snapshot.care = self._care.status()
 
     def take_output(self) -> Output:
         output, self._output = self._output, Output()

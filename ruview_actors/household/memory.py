@@ -61,6 +61,13 @@ class Recollection(Struct, frozen=True):
 
     saved: Saved
     topics_on: list[tuple[Subject, str]]  # by the stored events, which any process may have made
+    clock_is_behind: bool = False  # so the times that it gives may be those of what was saved
+
+
+class Expiry(Struct, frozen=True):
+    """Asks that the retention period be applied, as of a time that is known to have come."""
+
+    proved_at: float
 
 
 def node_key(node_id: str) -> str:

@@ -130,6 +130,14 @@ class NodeState(Struct, omit_defaults=True):
         if self.presence.settled:  # it may have sensed someone again after this was saved
             self.watch.discount(self.presence.quiet, self.presence.clear)
 
+    def cut_off(self) -> None:
+        """The clock has gone back, so nothing that comes can be a part of what was saved."""
+        self.signs = Signs(settled=self.signs.settled)
+        for fall in self.falls:
+            fall.closed = True
+        if self.flag:  # a sensor's stamps come from another clock
+            self.flag = FallFlag(stamp=self.flag.stamp if self.kind else 0)
+
     def erase(self, before_at: float, now: float) -> None:
         """Forget what it sensed before a time, but not what it can do."""
         presence = self.presence

@@ -6,7 +6,7 @@ more, the more they differ among themselves, so a regular home gets a tight one.
 """
 
 import heapq
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections.abc import Callable, Container, Sequence
 
 from msgspec import Struct
@@ -17,8 +17,8 @@ LEAST_LIMIT_S = 1.5 * HOUR_S
 CAUTIOUS_LIMIT_S = 12 * HOUR_S
 UNSEEN_OUTING_S = 8 * HOUR_S  # for a silence that begins by a door whose sensor does not work
 DAYS_TO_LEARN = 10
-MEMORY_S = 30 * DAY_S
 
+_MEMORY_DAYS = 30
 _GREATEST_LIMIT_S = 16 * HOUR_S
 _GREATEST_OUTING_S = 24 * HOUR_S
 _NEAR_S = 1.5 * HOUR_S
@@ -50,6 +50,13 @@ class Routine(Struct):
     def days(self) -> int:
         return len({silence.began_at // DAY_S for silence in self.silences})
 
+    def learn(self, silence: Silence, retention_days: float) -> None:
+        """It keeps a number of days, and not of seconds, so that a wrong clock erases little."""
+        insort(self.silences, silence, key=_began)
+        days = sorted({each.began_at // DAY_S for each in self.silences})
+        if old := days[: -1 - int(min(_MEMORY_DAYS, retention_days))]:
+            self.forget(lambda each: each.began_at // DAY_S <= old[-1])
+
     def forget(self, is_gone: Callable[[Silence], bool]) -> bool:
         """Return whether anything was."""
         count = len(self.silences)
@@ -65,7 +72,7 @@ class Routine(Struct):
             return index < 0 or starts[index] + self.silences[index].length_s < theirs.began_at + 60
 
         new = filter(is_new, other.silences)
-        self.silences = sorted([*self.silences, *new], key=lambda silence: silence.began_at)
+        self.silences = sorted([*self.silences, *new], key=_began)
 
     def limit(self, clock_s: int, room: Container[str] | None, *, night: bool, out: bool) -> Limit:
         """For a silence that begins at `clock_s` among the nodes `room`, or who knows where."""
@@ -86,6 +93,10 @@ class Routine(Struct):
             limit_s = max(limit_s, alike[0] * _NIGHT_MARGIN)
         limit_s = max(limit_s, longest_here_s * _OTHER_HOURS, LEAST_LIMIT_S)
         return Limit(min(limit_s, _GREATEST_LIMIT_S), min(alike[0], limit_s))
+
+
+def _began(silence: Silence) -> float:
+    return silence.began_at
 
 
 def _lengths(silences: Sequence[Silence], clock_s: int, room: Container[str] | None) -> list[float]:

@@ -34,7 +34,8 @@ def test_help_lists_every_command_and_imports_none(home):
 
 
 def test_no_command_loads_a_heavy_library_before_it_runs(home):
-    modules = imported_by(home, "; ".join(f"import ruview_actors.cli.{c}" for c in COMMANDS))
+    load = f"[cli.get_command(None, name) for name in {COMMANDS}]"
+    modules = imported_by(home, f"from ruview_actors.cli.main import cli; {load}")
     assert not modules & {"mcp", "rich", "httpx2", "numpy", "paho", "yaml"}
 
 

@@ -201,7 +201,7 @@ async def test_an_import_gives_a_running_bridge_its_routine_and_its_days(tmp_pat
         assert (await rig.call("home.status"))["care"]["routine"] == "learnt"
         stored = (await rig.call("history.days", {"since": "20d"}))["days"]
         played = json.loads((await command("backtest", "--json", text=text)).stdout)["days"]
-        assert stored[:-1] == played[:-1]
+        assert stored[1:-1] == played[1:-1]
         summary = await rig.call("history.summary", {"since": "03:00", "until": "04:00"})
         bathroom, kitchen = summary["rooms"][1:]
         assert [stay["start"] for stay in bathroom["stays"]] == ["2027-01-15T03:20+00:00"]

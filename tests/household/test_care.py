@@ -177,7 +177,10 @@ def test_a_purge_erases_the_routine_and_where_she_was(tmp_path):
 def test_the_routine_is_kept_no_longer_than_history(tmp_path):
     house = House(tmp_path, FLAT + "[history]\nretention_days = 3")
     live(house, 6)
-    assert house.machine.snapshot.care.days_learnt == 3
+    assert house.machine.snapshot.care.days_learnt == 4
+    house.machine.expire(house.now + 72 * HOUR)
+    house.restart()
+    assert house.machine.snapshot.care.days_learnt == 0
 
 
 def test_stays_fires_for_someone_whom_the_sensor_has_lost(tmp_path):
