@@ -185,6 +185,43 @@ async def test_a_pause_hides_what_ended_in_it_but_not_what_goes_on(home, hass):
         assert [fall.node_id for fall in await until(rig.falls)] == ["lasting"]
 
 
+async def test_a_sensor_is_a_node_in_grants_subscriptions_and_history(home, hass):
+    hass.set("kitchen", "on")
+    hass.set("radar", "off")
+    home.revoke("carer", "presence", "primitives")
+    home.grant("carer", "presence", "primitives", "subscribe", nodes=["Radar"])
+    async with open_running(
+        home, hass.table() + sensor_tables(kitchen="motion", radar="fall")
+    ) as rig:
+        await rig.sensor("radar", False)
+        with pytest.raises(Refusal, match="no grant"):
+            await rig.call("presence.now", KITCHEN, agent="carer")
+        asked = {"node_id": "radar", "primitive": "fall_risk_elevated", "duration_s": 60}
+        subscription = await rig.call("primitives.subscribe", asked, agent="carer")
+        hass.set("radar", "on")
+        handle = {"subscription_id": subscription["subscription_id"]}
+        page = await rig.call("subscription.next", handle, agent="carer")
+        assert "fall" in [event["type"] for event in page["events"]]
+
+        async def occupied_s():
+            summary = await rig.call("history.summary", {"since": "1h", "room": "kitchen"})
+            return summary["rooms"] and summary["rooms"][0]["occupied_s"]
+
+        await until(occupied_s)
+
+
+async def test_with_no_sensors_nothing_is_subscribed_or_awaited_until_one_is_added(
+    home, hass, upstream
+):
+    hass.set("kitchen", "on")
+    upstream.stream(lambda: edge_vitals(presence=False))
+    async with open_running(home, hass.table()) as rig:
+        await rig.answers("home.status", {}, state="empty")
+        assert not hass.subscriptions
+        home.configure(hass.table() + sensor_tables(kitchen="motion"))
+        await rig.answers("presence.now", KITCHEN, present=True)
+
+
 async def test_a_refused_token_is_named_and_not_tried_again_at_once(home, hass):
     async with open_running(home, hass.table("wrong") + sensor_tables(kitchen="motion")) as rig:
         await until(lambda: rig.bridge.cache.upstreams["home_assistant", ""].last_error)

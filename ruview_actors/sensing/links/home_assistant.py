@@ -21,6 +21,7 @@ from ruview_actors.sensing.wire.home_assistant import SensorStates, Update, deco
 from ruview_actors.sensing.wire.values import Malformed
 from ruview_actors.settings.home_assistant import HomeAssistant
 from ruview_actors.settings.resolved import Settings
+from ruview_actors.settings.sensors import SensorEntry
 from supervisors import Context
 
 if TYPE_CHECKING:
@@ -89,7 +90,13 @@ class HomeAssistantLink:
         self._unwelcome = False
         self._renewal = trio.CancelScope()
         address = self._entry.url or ""
-        upstream = Upstream(kind="home_assistant", name="", address=address, server=HOME_ASSISTANT)
+        upstream = Upstream(
+            kind="home_assistant",
+            name="",
+            address=address,
+            server=HOME_ASSISTANT,
+            optional=not settings.config.sensors,
+        )
         self._link = Link(upstream, cache)
 
     async def run(self, context: Context[None]) -> None:
@@ -109,6 +116,7 @@ class HomeAssistantLink:
     async def _connect_and_read(self) -> None:
         states, sensors, self._unwelcome = self._states, self._settings.config.sensors, False
         states.follow(sensors)
+        await self._link.report(optional=not sensors)
         if not sensors:  # an empty list would subscribe to everything
             return
         try:
@@ -117,16 +125,27 @@ class HomeAssistantLink:
                 snapshot.removed = [i for i in wanted["entity_ids"] if i not in snapshot.added]
                 await self._deliver(states.read(snapshot, trio.current_time(), now_ms()))
                 await self._link.connected()
-                while self._settings.config.sensors == sensors:
-                    await self._read_until_renewal(messages)
-                    await self._deliver(states.known(trio.current_time(), now_ms()))
+                await self._follow(messages, sensors)
         except LinkError as error:
             self._unwelcome = error.status == TOKEN_REFUSED
             await self._deliver(states.lose(trio.current_time(), now_ms()))
             raise
 
-    async def _read_until_renewal(self, messages: "Messages") -> None:
-        renew_at, rules = trio.current_time() + RENEW_S, self._policy.rules
+    async def _follow(self, messages: "Messages", sensors: Mapping[str, SensorEntry]) -> None:
+        """Until config.toml names other sensors. They are renewed in turn, to stall no reader."""
+        step_s, renewed_at = RENEW_S / len(sensors), trio.current_time()
+        rules = self._policy.rules
+        while self._settings.config.sensors == sensors:
+            await self._read_until(renewed_at + step_s, messages)
+            now = trio.current_time()
+            due = max(1, int((now - renewed_at) / step_s))
+            renewed_at = min(now, renewed_at + due * step_s)
+            count = due if rules is self._policy.rules else len(sensors)
+            rules = self._policy.rules
+            await self._deliver(self._states.repeat(count, now, now_ms()))
+
+    async def _read_until(self, renew_at: float, messages: "Messages") -> None:
+        rules = self._policy.rules
         while rules is self._policy.rules:
             with trio.move_on_at(renew_at) as self._renewal:
                 message = await anext(messages)

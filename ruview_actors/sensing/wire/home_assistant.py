@@ -10,6 +10,7 @@ fall is told from what the entity was last known to be, however long ago:
 import math
 from collections.abc import Iterator, Mapping
 from datetime import datetime
+from itertools import cycle, islice
 from typing import Annotated
 
 import msgspec
@@ -109,6 +110,7 @@ class SensorStates:
 
     def __init__(self) -> None:
         self._entities: dict[str, _Entity] = {}
+        self._turns: Iterator[_Entity] = iter(())
         self.hears_falls = True  # while not, a sensor that comes on is flagged if it stays on
 
     def follow(self, sensors: Mapping[str, SensorEntry]) -> None:
@@ -117,6 +119,7 @@ class SensorStates:
             sensor.entity: kept.get((name, sensor)) or _Entity(name, sensor)
             for name, sensor in sensors.items()
         }
+        self._turns = cycle(self._entities.values())
 
     def read(self, update: Update, now: float, wall_ms: int) -> Iterator[Observation]:
         news = update.added | {entity_id: each.new for entity_id, each in update.changed.items()}
@@ -129,9 +132,9 @@ class SensorStates:
                 entity.state, entity.changed_s = new.state, new.changed_s or wall_ms / 1000
                 yield from self._observe(entity, now, wall_ms)
 
-    def known(self, now: float, wall_ms: int) -> Iterator[Observation]:
-        """Each usable state once more."""
-        for entity in self._entities.values():
+    def repeat(self, count: int, now: float, wall_ms: int) -> Iterator[Observation]:
+        """The states of this many sensors once more, in turn."""
+        for entity in islice(self._turns, min(count, len(self._entities))):
             if entity.on is not None:
                 yield from self._observe(entity, now, wall_ms)
 
