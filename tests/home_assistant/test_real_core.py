@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from tests.home_assistant.core import Core
+from tests.support.home import ROOT
 from tests.support.home_assistant import sensor_tables
 from tests.support.mosquitto import Mosquitto
 from tests.support.upstream import wait_for
@@ -24,6 +25,7 @@ input_button:
 """
 OCCUPANCY = "binary_sensor.ruview_actors_kitchen_occupancy"
 INCIDENT = "binary_sensor.ruview_actors_open_incident"
+EXAMPLE = "automation.ruview_incident"
 PAUSE = "switch.ruview_actors_pause"
 
 
@@ -74,6 +76,11 @@ def test_sensors_come_in_and_entities_go_out(home, core):
         automation = "automation.ruview_fall_risk_elevated"
         assert core.shows(automation, "on")["attributes"]["last_triggered"] is None
 
+        page = (ROOT / "docs/home-assistant.md").read_text()
+        [example] = yaml.safe_load(re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1])
+        core.post("/api/config/automation/config/example", example)
+        core.shows(EXAMPLE, "on")
+
         core.act("turn_on", "input_boolean.radar")
         assert core.shows(INCIDENT, "on")["attributes"]["incidents"][0]["room"] == "Kitchen"
         event = "event.ruview_actors_incident"
@@ -84,6 +91,9 @@ def test_sensors_come_in_and_entities_go_out(home, core):
         core.act("press", "button.ruview_actors_acknowledge")
         core.shows(INCIDENT, "off")
         assert [fall["acknowledged_by"] for fall in falls()] == ["home-assistant"] * 2
+
+        fired = core.entity(EXAMPLE)["attributes"]["last_triggered"]
+        assert fired
 
         core.restart()
         core.shows(OCCUPANCY, "on")
@@ -100,6 +110,8 @@ def test_sensors_come_in_and_entities_go_out(home, core):
         core.shows(OCCUPANCY, None)
         core.act("turn_off", PAUSE)
         core.shows(OCCUPANCY, "on")
+
+        assert core.entity(EXAMPLE)["attributes"]["last_triggered"] == fired
 
         server.process.kill()
         core.shows(OCCUPANCY, "unavailable")

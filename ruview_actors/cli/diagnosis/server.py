@@ -14,6 +14,7 @@ from ruview_actors.sensing.links.websocket import open_messages
 from ruview_actors.settings.endpoints import LOOPBACK_HOSTS, Server, host_and_port
 
 _PORTS = "RuView's Docker image serves on port 3000, and its binary on 8080."
+_WEBSOCKET_ONLY = 426  # as from the Python server, which has no list of nodes on any port
 
 
 async def check_server(server: Server, seconds: float, other_ports: Sequence[int]) -> LinkCheck:
@@ -100,6 +101,8 @@ async def _check_rest(server: Server, subject: str, url: str) -> list[Finding]:
         try:
             await rest.fetch_nodes(client, url, server.token)
         except LinkError as error:
+            if error.status == _WEBSOCKET_ONLY:
+                return []
             fix = f"Use the main port, not the stream-only 3001 or 8765. {_PORTS}"
             if error.status in (401, 403):
                 fix = _token_fix(server)
