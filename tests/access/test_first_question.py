@@ -1,14 +1,20 @@
 """What a carer asks takes one call, in the words that a person would use."""
 
 import json
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import pytest
+import trio
+from click.testing import CliRunner
 
+from ruview_actors.cli.main import cli
 from ruview_actors.model.errors import Refusal
 from ruview_actors.model.ranges import parse_range
 from ruview_actors.model.times import local_time
-from tests.support.rig import open_rig, unix
+from tests.history.test_days import csv_of, rows_of
+from tests.support.house import FLAT
+from tests.support.rig import environment, open_rig, settings_for, unix
 
 CONFIG = """
 time_zone = "Europe/Berlin"
@@ -70,6 +76,21 @@ async def test_all_right_where_last_and_tuesday_in_the_bathroom(directory, wall)
         assert await kinds(until="tuesday 13:59", kind="fall") == set()
 
 
+async def test_when_she_got_up_how_the_night_was_and_whether_the_week_differs(directory, wall):
+    wall.set("2027-01-25T00:00Z")
+    settings_for(directory, FLAT)
+    (file := directory / "h.csv").write_text(csv_of(rows_of("2027-01-01", 24, restless_from=20)))
+    importing = partial(CliRunner().invoke, cli, ["import", str(file)], env=environment(directory))
+    assert (await trio.to_thread.run_sync(importing)).exit_code == 0
+    async with open_rig(directory, wall, FLAT) as rig:
+        await rig.settle()
+        day = (await rig.call("history.days", {"since": "yesterday"}, agent="anna"))["days"][0]
+        assert day["up_at"].startswith("2027-01-24T07:")
+        assert day["summary"].startswith("4 visits to the bathroom at night")
+        week = (await rig.call("history.days", {"since": "7d"}, agent="anna"))["days"]
+        assert (week[0]["unusual"], "4 visits" in week[5]["unusual"][0]) == ([], True)
+
+
 async def test_a_rooms_name_works_wherever_a_nodes_does(directory, wall):
     async with open_rig(directory, wall, CONFIG) as rig:
 
@@ -115,7 +136,9 @@ def test_the_carers_tool_list_is_short_and_answers_the_first_questions(home):
         tools = client.rpc("tools/list")["tools"]
     seen = [[tool[key] for key in ("name", "description", "inputSchema")] for tool in tools]
     assert len(json.dumps(seen, separators=(",", ":"))) <= 2500 * 3.9  # tokens, and bytes in each
-    assert {"ruview_home_status", "ruview_events_list"} <= {tool["name"] for tool in tools}
+    assert {"ruview_home_status", "ruview_events_list", "ruview_history_days"} <= {
+        tool["name"] for tool in tools
+    }
 
 
 async def test_the_name_of_what_is_not_granted_is_refused_like_any_word(directory, wall):

@@ -39,9 +39,9 @@ def test_an_emptied_list_of_grants_never_falls_back_to_the_default(spelled):
 @pytest.mark.parametrize("spelled", ["version", "Version"])
 def test_a_newer_format_is_refused_however_its_key_is_spelled(spelled):
     with pytest.raises(BrokenPolicy, match="newer"):
-        parse(encoded({spelled: 2}))
+        parse(encoded({spelled: 99}))
     with pytest.raises(ValueError, match="newer"):
-        parse_config(toml({spelled: 2}))
+        parse_config(toml({spelled: 99}))
 
 
 @pytest.mark.parametrize("spelled", [" M\xc3E BED", "Ma\u0303e bed", "M\xe3e\xa0bed"])

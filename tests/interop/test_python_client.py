@@ -43,6 +43,7 @@ CALLS = [
     ("node.status", {"node_id": "1"}, "status"),
     ("home.status", {}, "rooms"),
     ("history.summary", {"since": "1h"}, "rooms"),
+    ("history.days", {}, "days"),
     ("vector.store_pose", {"node_id": "1", "pose": person()}, "vector_id"),
     ("vector.search_pose", {"pose": person()}, "matches"),
     ("policy.can_access_vitals", {"node_id": "1", "vital": "all"}, "allowed"),
