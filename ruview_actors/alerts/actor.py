@@ -42,8 +42,9 @@ class Alerts:
         self._writer.reconfigure()
 
     def problems(self) -> list[str]:
+        """By number, as a rule's name may be a person's, and any caller may read these."""
         return [
-            f"{route.name}: {standing.problem}"
+            f"alert rule {route.number}: {standing.problem}"
             for route in self._table.routes
             if (standing := self._standings.get(route.destination_key)) and standing.problem
         ]

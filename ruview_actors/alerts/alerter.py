@@ -50,6 +50,7 @@ class Alerter:
         self._writer, self._policy, self._links = writer, policy, links
         self._settings = self._writer.settings
         self._outages = Outages(self._route.outage_after_s)
+        self._patient_until = trio.current_time() + _LOOK_AGAIN_S
         self._recalled: dict[str, str] = {}
         self._bulletins: dict[str, tuple[object, Job]] = {}  # each with what it is about
 
@@ -208,10 +209,12 @@ class Alerter:
         date = summary_due(self._route, time.time())
         if date is None or date == await self._recall(_SUMMARY):
             return None
+        if _SUMMARY not in self._recalled and trio.current_time() < self._patient_until:
+            return None  # the file may yet say that it has gone
         about, job = self._bulletins.get(_SUMMARY, (None, None))
         if about == date:
             return job
-        return self._bulletin(_SUMMARY, date, await night_summary(self._writer, self._policy))
+        return self._bulletin(_SUMMARY, date, await night_summary(self._writer, self._policy, date))
 
     def _bulletin(self, name: str, state: str, message: Message) -> Job:
         """The same job for the same news, so that a retry has the same id."""

@@ -1,17 +1,22 @@
 """Who is told what, and when."""
 
 import json
+from functools import partial
 
 import pytest
+import trio
+from click.testing import CliRunner
 
 from ruview_actors.alerts.messages import sentence
 from ruview_actors.alerts.routes import routes_of
+from ruview_actors.cli.main import cli
 from ruview_actors.model.events import Event, EventKind
 from ruview_actors.model.nodes import ALL_NODES
 from ruview_actors.model.readings import Primitive
 from ruview_actors.model.times import now_ms
 from tests.alerts.waiting import UTC, at_rest, delivered, go_by, kinds
-from tests.support.rig import open_rig, settings_for
+from tests.history.test_days import FLAT, csv_of, rows_of
+from tests.support.rig import environment, open_rig, settings_for
 from tests.support.webhook import Webhook
 
 ROOMS = UTC + '[rooms.Bedroom]\nnodes = [1]\nkind = "bedroom"\n[rooms.Hall]\nnodes = [2]\n'
@@ -149,6 +154,23 @@ async def test_a_summary_goes_once_a_day_across_restarts(tmp_path, wall, webhook
         assert kinds(webhook) == ["summary"]
         await go_by(rig, 3600, step=3600)
     assert kinds(webhook) == ["summary", "summary"]
+    assert webhook.alerts[0]["message"].startswith("Nothing is known of last night")
+
+
+async def test_the_summary_tells_of_the_night(tmp_path, wall, webhook):
+    wall.set("2027-01-13T09:00Z")
+    config = FLAT + webhook.rule('kinds = ["fall"]\nsummary_at = "08:30"')
+    settings_for(tmp_path, config)
+    rows = [row for row in rows_of("2027-01-01", 13) if row[0] < now_ms() / 1000 - 60]
+    (tmp_path / "h.csv").write_text(csv_of(rows))
+    command = partial(CliRunner().invoke, cli, ["import", f"{tmp_path}/h.csv"])
+    done = await trio.to_thread.run_sync(lambda: command(env=environment(tmp_path)))
+    assert done.exit_code == 0, done.output
+    async with open_rig(tmp_path, wall, config) as rig:
+        await delivered(rig, webhook, 1, step=0.01)
+    words = webhook.alerts[0]["message"]
+    assert words.startswith("To bed at 22:30. 1 visit to the bathroom at night. Up at 07:")
+    assert "Usually up at about 07:" in words
 
 
 async def test_rules_can_be_changed_while_it_runs(tmp_path, wall, webhook):
