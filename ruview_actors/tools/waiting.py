@@ -26,6 +26,8 @@ from ruview_actors.tools.gate.declarations import Reach, Waiting, tool
 from ruview_actors.tools.reading import SAFE_WAIT, NodeName
 from supervisors import Child, Context
 
+_SHARED_S = 0.01
+
 
 class Awaited(StrEnum):
     OCCUPIED = "occupied"
@@ -107,9 +109,33 @@ class Waits:
         self._household, self._policy = household, policy
         self._waiting: dict[_Goal, trio.lowlevel.ParkingLot] = {}
         self._rest = trio.CancelScope()
+        self._answers: dict[_Goal, WaitAnswer] = {}
+        self._answered_before, self._answered_at = household.next_change(), -math.inf
 
     def child(self) -> Child:
         return Child("waits", self._run)
+
+    def answer(self, goal: _Goal, call: Call) -> WaitAnswer:
+        """Those who were woken together share one, unless the household has changed since."""
+        change = self._household.next_change()
+        if change is not self._answered_before or call.now > self._answered_at + _SHARED_S:
+            self._answers, self._answered_before, self._answered_at = {}, change, call.now
+        if answer := self._answers.get(goal):
+            return answer
+        snapshot = call.snapshot()
+        seen = goal.place.seen_in(snapshot)
+        answer = WaitAnswer(
+            met=goal.due_in_s(seen) <= 0,
+            state=seen.state,
+            partial=seen.partial,
+            since_ms=seen.since_ms,
+            why=_why(snapshot, goal.place, seen),
+            room=seen if isinstance(seen, RoomStatus) else None,
+            simulated=call.settings.demo,
+        )
+        if answer.met:
+            self._answers[goal] = answer
+        return answer
 
     async def until(self, goal: _Goal, lapses_at: float) -> None:
         """Return once the goal is met, the policy changes or, in Unix time, the grant lapses."""
@@ -166,18 +192,9 @@ async def home_wait(call: Call, arguments: WaitArguments, *, waits: Waits) -> Wa
         raise Refusal(Code.INVALID_PARAMS, "One of node_ids is blank.")
     for node_id in node_ids:
         call.enforce(node_id, call.denial(node_id))
-    place, snapshot = _Place(arguments.room, node_ids, call.granted()), call.snapshot()
+    place = _Place(arguments.room, node_ids, call.granted())
     goal = _Goal(place, Occupancy[arguments.state.name], arguments.for_s, arguments.ends)
-    seen = place.seen_in(snapshot)
-    answer = WaitAnswer(
-        met=goal.due_in_s(seen) <= 0,
-        state=seen.state,
-        partial=seen.partial,
-        since_ms=seen.since_ms,
-        why=_why(snapshot, place, seen),
-        room=seen if isinstance(seen, RoomStatus) else None,
-        simulated=call.settings.demo,
-    )
+    answer = waits.answer(goal, call)
     if answer.met or not arguments.wait_s:
         return answer
     lapses_at = call.authority.expiry(call.who.agent, call.operation.needs, None)

@@ -1,11 +1,9 @@
 """tools/call: at once, as a long poll with progress, or as a task."""
 
+from collections.abc import Awaitable
 from functools import partial
-from itertools import count
 
-import trio
-
-from ruview_actors.model.errors import Refusal, ungrouped
+from ruview_actors.model.errors import Refusal
 from ruview_actors.server.protocol.content import tool_error, tool_result
 from ruview_actors.server.protocol.exchange import Exchange, Peer, Work
 from ruview_actors.server.protocol.jsonrpc import Request, RequestMeta, as_table, named
@@ -14,7 +12,6 @@ from ruview_actors.sessions.outlet import notification
 from ruview_actors.tools.catalogue import Catalogue, spellings
 from ruview_actors.tools.gate.gate import Gate, LongPoll, Pending
 
-PROGRESS_INTERVAL_S = 5
 SHORTEST_TASK_S = 5  # a caller who asks to wait less wants its answer by then
 
 
@@ -53,21 +50,9 @@ class ToolCalls:
             return tool_error(refusal, version)
 
 
-async def _poll(poll: LongPoll, progress_token: object, exchange: Exchange) -> bytes:
-    if progress_token is None:
-        return await poll.finish(poll.seconds)
+def _poll(poll: LongPoll, progress_token: object, exchange: Exchange) -> Awaitable[bytes]:
+    def report(waited: int) -> None:
+        progress = {"progressToken": progress_token, "progress": waited, "total": poll.seconds}
+        exchange.notify(notification("notifications/progress", progress))
 
-    async def report_progress() -> None:
-        for waited in count(PROGRESS_INTERVAL_S, PROGRESS_INTERVAL_S):
-            if waited >= poll.seconds:
-                return
-            await trio.sleep(PROGRESS_INTERVAL_S)
-            progress = {"progressToken": progress_token, "progress": waited, "total": poll.seconds}
-            exchange.notify(notification("notifications/progress", progress))
-
-    with ungrouped():
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(report_progress)
-            result = await poll.finish(poll.seconds)
-            nursery.cancel_scope.cancel()
-    return result
+    return poll.finish(poll.seconds, None if progress_token is None else report)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from time import perf_counter
-from typing import Any
+from typing import Any, Protocol
 
 import attrs
 import trio
@@ -27,6 +27,7 @@ from ruview_actors.tools.gate.results import MAX_RESULT_BYTES, Fleet, fitting
 from ruview_actors.tools.gate.usage import RateLimit, Usage
 from supervisors import CallError
 
+PROGRESS_INTERVAL_S = 5
 _RATE_LIMITED = Denial("rate limit", "")
 
 
@@ -35,8 +36,17 @@ class LongPoll:
     """A call that has nothing to say yet."""
 
     seconds: float  # how long the caller asked to wait
-    # Waits up to this many seconds. It can be repeated, and passes the gate each time.
-    finish: Callable[[float], Awaitable[bytes]]
+    finish: "_Finish"
+
+
+class _Finish(Protocol):
+    def __call__(
+        self, seconds: float, on_progress: Callable[[int], None] | None = None
+    ) -> Awaitable[bytes]:
+        """Waits up to `seconds`. It can be repeated, and passes the gate each time.
+
+        `on_progress` is told now and then how many seconds have gone by.
+        """
 
 
 Pending = Callable[[], Awaitable[bytes | LongPoll]]
@@ -159,11 +169,24 @@ class Gate:
             return LongPoll(result.seconds, partial(self._finish, call, result))
         return _encode(result)
 
-    async def _finish(self, call: Call, result: Any, seconds: float) -> bytes:
-        deadline = trio.current_time() + seconds
+    async def _finish(
+        self,
+        call: Call,
+        result: Any,
+        seconds: float,
+        on_progress: Callable[[int], None] | None = None,
+    ) -> bytes:
+        began, waited = trio.current_time(), PROGRESS_INTERVAL_S
+        deadline = began + seconds
         while True:
-            with trio.move_on_at(deadline):
+            # Progress has no task of its own, whose ending would hold up the answer.
+            wake_at = min(deadline, began + waited) if on_progress else deadline
+            with trio.move_on_at(wake_at) as rest:
                 await result.until()
+            if on_progress and rest.cancelled_caught and wake_at < deadline:
+                on_progress(waited)
+                waited += PROGRESS_INTERVAL_S
+                continue
             result = await self._handle(call, result.arguments)
             if not isinstance(result, Waiting):
                 return _encode(result)
