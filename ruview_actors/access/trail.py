@@ -24,6 +24,7 @@ from ruview_actors.storage.sqlite import (
 )
 
 OWNER = "(owner)"  # not a valid agent name, so no agent can write as the owner
+STRANGER = "(unknown)"
 _APPLICATION_ID = 0x52564155  # "RVAU"
 _MIGRATIONS = (
     """

@@ -14,6 +14,7 @@ from ruview_actors.storage.archive import files_in, write_archive
 from ruview_actors.storage.sqlite import StorageError
 
 OUTSIDE_VECTORS = "outside/vectors.db"
+_IN_CONFIG_DIR = ("config.toml", "policy.json", "oauth.db", "plugins/")
 
 
 @click.command()
@@ -41,9 +42,8 @@ def files_of(settings: Settings) -> dict[str, Path]:
         for directory in dict.fromkeys((home.config_dir, home.data_dir)):
             for path in files_in(directory):
                 name = path.relative_to(directory).as_posix()
-                is_config = directory != home.data_dir or (
-                    directory == home.config_dir
-                    and (name.startswith(("config.toml", "policy.json")) or name.endswith(".py"))
+                is_config = directory == home.config_dir and (
+                    directory != home.data_dir or name.startswith(_IN_CONFIG_DIR)
                 )
                 files[f"{'config' if is_config else 'data'}/{name}"] = path
     except OSError as error:

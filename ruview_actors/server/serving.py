@@ -51,7 +51,7 @@ async def open_server(settings: Settings) -> AsyncIterator[tuple[Bridge, str]]:
             }
             if http.legacy_sse:
                 routes.update(LegacySse(core).routes())
-            site = Site(routes, Admission(http, port), bridge.policy, door)
+            site = Site(routes, Admission(http, port), bridge.policy, bridge.audit, door)
             capacity = connection_capacity(settings.config.limits.connections)
             return HttpTransport(listener, site, capacity, tls, bridge.started).child()
 

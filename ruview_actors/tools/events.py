@@ -83,7 +83,7 @@ async def events_list(
             selection, cursor, arguments.limit + 1
         )
 
-    newest, found = await history.use(read)
+    newest, found = await history.use(read, call.who.agent)
     if cursor and cursor > max(newest, now_ms()) + _CURSOR_LEAD_MS:
         raise _bad_cursor(arguments.cursor)
     if cursor is None:
@@ -113,7 +113,7 @@ async def _chosen_nodes(call: Call, room: str | None, history: History) -> NodeF
     if room is None and node_id is None:
         return ALL_NODES
     if room is not None or node_id not in call.cache.nodes:
-        known = call.cache.ordered_ids + await history.use(Store.node_ids)
+        known = call.cache.ordered_ids + await history.use(Store.node_ids, call.who.agent)
         rooms = visible_rooms(call.settings.layout.rooms_of(known), call.granted(), room)
         if node_id is None:
             return NodeFilter(frozenset(rooms[0].nodes))

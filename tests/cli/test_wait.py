@@ -4,8 +4,8 @@ import pytest
 import trio
 
 from ruview_actors.cli.remote.conditions import Condition, Verdict, wait_until
-from ruview_actors.cli.remote.connection import open_url
 from ruview_actors.cli.remote.survey import FEW_NODES, Survey
+from ruview_actors.cli.remote.web import open_url
 from ruview_actors.model.errors import SetupError
 from tests.support.frames import edge_vitals, simulated_update
 from tests.support.upstream import until, wait_for

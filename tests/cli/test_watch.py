@@ -2,8 +2,8 @@ import io
 
 from rich.console import Console
 
-from ruview_actors.cli.remote.connection import open_url
 from ruview_actors.cli.remote.overview import Overview
+from ruview_actors.cli.remote.web import open_url
 from tests.support.frames import edge_vitals, simulated_update
 from tests.support.upstream import until
 

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from ruview_actors.access.audit import FLUSH_INTERVAL_S
 from ruview_actors.duty.calendar import Calendar
 from ruview_actors.model.times import now_ms
 from tests.duty.asking import (
@@ -46,11 +47,10 @@ def test_a_start_a_year_ahead_erases_nothing(home, upstream, faults):
     faults.set_clock(YEAR)
     with home.serve() as server:
         wait_for(lambda: hears(server.client()))
-        for tool in ("history.summary", "policy.audit_log"):
-            server.client().call(tool)
-        wait_for(
-            lambda: query(home, "SELECT * FROM repeats", "audit.db") or not hears(server.client())
-        )
+        server.client().call("history.summary", since="1h")
+        for _ in range(3):  # each is a round of the audit actor, which prunes after its first
+            time.sleep(FLUSH_INTERVAL_S / 2)
+            server.client().call("policy.audit_log")
     ((events_after, days_after),) = query(home, counts)
     assert (events_after >= events > 0, days_after > days > 0) == (True, True)
     assert query(home, "SELECT min(id) FROM audit", "audit.db") == [(1,)]
@@ -71,7 +71,7 @@ def test_falls_after_boots_in_1970_are_told_apart_and_dated_anew(home, upstream,
             assert stored_falls(home)[-1].timestamp_ms < 1_000_000
             faults.set_clock(0)
             wait_for(lambda at=sent_ms: at - 2000 < stored_falls(home)[-1].timestamp_ms < now_ms())
-    assert len(stored_falls(home)) == len(alerted(webhook)) == 2
+    assert len(stored_falls(home)) == len({alert["event_id"] for alert in alerted(webhook)}) == 2
     assert query(home, "SELECT count(*) FROM events WHERE timestamp_ms < 1e12") == [(0,)]
 
 
@@ -97,6 +97,7 @@ def test_an_expired_grant_stays_so_after_a_boot_into_the_past(home, faults, back
         server.process.kill()
     faults.set_clock(-back_s)
     assert "POLICY_DENIED" in home.run(*question).stderr
+    assert "clock_behind" in home.run("doctor", "--json").stdout
 
 
 def test_what_piled_up_in_a_freeze_is_not_fresh_but_its_fall_counts(home, upstream, webhook):

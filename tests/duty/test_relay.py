@@ -32,7 +32,7 @@ def test_stdio_knows_what_serve_knows_as_its_own_agent(home, upstream):
             assert wait_for(lambda: carer.attempt("presence.now", max_age_ms=99_000)["ok"])
             assert carer.call("events.list", wait_s=30)["events"]
             assert "agent local " in str(other.attempt("events.list")).lower()
-            names = [tool["name"] for tool in other.request("tools/list")["tools"]]
+            names = [tool["name"] for tool in other.rpc("tools/list")["tools"]]
             assert sorted(names) == ["ruview_events_acknowledge", "ruview_events_list"]
             assert upstream.connections == 1
             modules = imported(carer.process.log())

@@ -1,6 +1,8 @@
 """Readiness, the heartbeat, and config.toml followed live."""
 
+import json
 import threading
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -101,6 +103,16 @@ def test_edits_are_followed_and_a_broken_one_changes_nothing(home, upstream, web
         wait_until_sent(home, 1)
     assert [alert["room"] for alert in alerted(webhook)] == ["Hall"]
     assert not (home.path / "last-good-config.toml").exists()
+
+
+def test_failed_logins_are_counted(home):
+    home.token("carer")
+    with home.serve() as server:
+        for token in (None, "wrong", "wrong", "also wrong"):
+            assert server.client(token).http(body={"method": "x"}).status == 401
+    rows = map(json.loads, home.run("audit", "--agent", "(unknown)", "--json").stdout.splitlines())
+    counts = Counter(reason for row in rows for reason in [row["reason"]] * row["count"])
+    assert counts == {"no token": 1, "token not accepted": 3}
 
 
 async def test_one_agents_many_questions_hold_up_no_other(home, upstream, nursery):

@@ -3,7 +3,9 @@
 import contextlib
 import itertools
 import os
+import re
 import statistics
+import threading
 import time
 from collections import Counter, defaultdict, deque
 
@@ -14,6 +16,7 @@ from tests.faults.bad_clients import STALLS, refused_requests
 from tests.faults.crashing import driven, unexpected_errors
 from tests.faults.crowd import Crowd, repeating
 from tests.server.transport.wire import Wire
+from tests.support import faults as machine
 from tests.support.frames import edge_vitals, person, sensing_update
 from tests.support.mosquitto import Mosquitto
 from tests.support.upstream import wait_for
@@ -25,6 +28,9 @@ REST_S = 90  # takes in a full collection, which the server spaces out on a busy
 NODES = range(2, 26)
 WITNESS = 99
 SESSION_TTL_S = 5
+DISK_ERRORS = (
+    "nothing is being recorded|audit trail cannot be written|cannot agree on duty|vectors.db"
+)
 CONFIG = f"""
 [limits]
 session_ttl_s = {SESSION_TTL_S}
@@ -51,8 +57,13 @@ class Falls:
         self._turns = enumerate(itertools.cycle(NODES), start=1)
         self.sent = defaultdict(list)  # Unix ms, by node id
         self.reached = set()  # of (node id, Unix ms)
+        self.datable = threading.Lock()  # held while a fall could not be known by its time
 
     def fall(self, rng):
+        with self.datable:
+            self._fall()
+
+    def _fall(self):
         if not self._upstream.clients:
             return
         serial, node = next(self._turns)
@@ -137,6 +148,42 @@ class Faults:
             self._stalled.popleft().close()
 
 
+class MachineFaults:
+    """Of the disk, the clock and the processes of the home, one at a time."""
+
+    def __init__(self, home, server, faults, datable):
+        self._home, self._process = home, server.process
+        self._faults, self._datable = faults, datable
+
+    def break_machine(self, rng):
+        match rng.randrange(5):
+            case 0:
+                with self._faults.hanging_disk():
+                    time.sleep(7)
+            case 1:  # with this limit, every write to a file fails
+                process = psutil.Process(self._process.pid)
+                limits = process.rlimit(psutil.RLIMIT_FSIZE)
+                process.rlimit(psutil.RLIMIT_FSIZE, (0, limits[1]))
+                time.sleep(3)
+                process.rlimit(psutil.RLIMIT_FSIZE, limits)
+            case 2:
+                with self._datable:
+                    self._faults.set_clock(rng.choice((3600, 365 * 86_400, -1_700_000_000)))
+                    time.sleep(3)
+                    self._faults.set_clock(0)
+                    time.sleep(1)
+            case 3:  # the editor's process takes over, and then hands back
+                with self._home.started("stdio"), self._datable:
+                    time.sleep(1)
+                    with machine.frozen(self._process):
+                        time.sleep(8)
+                    time.sleep(3)
+            case 4:
+                with self._home.started("serve") as rival:
+                    time.sleep(5)
+                    rival.kill()
+
+
 def _between(start, stop, seconds):
     start()
     time.sleep(seconds)
@@ -159,7 +206,7 @@ def census(process, actors):
 @pytest.mark.timeout(SECONDS + 600)
 def test_nothing_leaks_and_every_fall_is_stored_once(home, upstream, tmp_path):
     home.configure(CONFIG)
-    crowd = Crowd(home)
+    crowd, preloaded = Crowd(home), machine.Faults(home, tmp_path)
     upstream.stream(household().__next__, every_s=0.1)
     with contextlib.ExitStack() as stack:
         broker = stack.enter_context(Mosquitto(tmp_path))
@@ -175,6 +222,7 @@ def test_nothing_leaks_and_every_fall_is_stored_once(home, upstream, tmp_path):
             faults.misbehave: 1,
             faults.break_upstream: 15,
             faults.break_broker: 20,
+            MachineFaults(home, server, preloaded, falls.datable).break_machine: 10,
         }
         outcomes, levels = Counter(), []
         for share in (WARM_UP, 1 - WARM_UP):
@@ -198,7 +246,7 @@ def test_nothing_leaks_and_every_fall_is_stored_once(home, upstream, tmp_path):
         "lost": sorted(falls.reached - stored.keys()),
         "repeated": [fall for fall, count in stored.items() if count > 1],
         "grown": [name for name in warm if end[name] > warm[name] * 1.05],
-        "errors": unexpected_errors(log),
+        "errors": [line for line in unexpected_errors(log) if not re.search(DISK_ERRORS, line)],
     } == {"lost": [], "repeated": [], "grown": [], "errors": []}
     assert len(falls.reached) > sent / 2
     assert all(outcomes[job.__name__, "ok"] for job in jobs if job != crowd.pry)

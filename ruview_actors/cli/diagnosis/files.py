@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
@@ -18,8 +19,10 @@ import attrs
 from ruview_actors.access.trail import Tampered, Trail
 from ruview_actors.cli.diagnosis.alerts import check_alerts
 from ruview_actors.cli.diagnosis.findings import Finding
+from ruview_actors.duty.clock import read_calendar
 from ruview_actors.history.status import seen_from_outside
 from ruview_actors.history.store import Store
+from ruview_actors.model.times import iso_utc, to_ms
 from ruview_actors.settings.home import Home
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.storage.database import FAULTS
@@ -28,6 +31,7 @@ from ruview_actors.vectors.file import VectorFile
 
 LOW_SPACE_BYTES = 100 << 20
 MAX_AUDIT_ROWS = 1_000_000
+_SLOW_CLOCK_S = 60
 _POSES_AT_ONCE = 10_000
 
 
@@ -38,6 +42,7 @@ def check_files(settings: Settings) -> Iterator[Finding]:
     for directory in dict.fromkeys(places):
         yield _check_directory(directory)
     yield from _check_privacy(settings)
+    yield from _check_clock(home)
     yield from _check_database("audit", home.audit_file, _read_audit)
     history = _check_database("history", home.history_file, partial(_read_history, settings))
     yield from history or [_not_recording(settings)]
@@ -62,6 +67,18 @@ def _check_directory(directory: Path) -> Finding:
         return Finding("warning", "disk_low", "storage", message, fix)
     state = "is writable" if existing == directory else "will be created"
     return Finding("ok", "home_writable", "storage", f"{directory} {state}")
+
+
+def _check_clock(home: Home) -> Iterator[Finding]:
+    calendar, now = read_calendar(home), time.time()
+    calendar.note(now)
+    if calendar.behind_s(now) > _SLOW_CLOCK_S:
+        message = (
+            f"the clock says {iso_utc(to_ms(now))}, which has already passed, "
+            "so dates are wrong and grants with an end may be denied"
+        )
+        fix = f"Set the clock. If it is right now, stop the bridge and delete {home.clock_file}."
+        yield Finding("warning", "clock_behind", "clock", message, fix)
 
 
 def _check_privacy(settings: Settings) -> Iterator[Finding]:

@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping
 
 import attrs
 
+from ruview_actors.access.audit import Audit
 from ruview_actors.access.policy import Policy
 from ruview_actors.access.rules import Identity, Rules
+from ruview_actors.access.trail import STRANGER
 from ruview_actors.server.http.admission import Admission, authenticate
 from ruview_actors.server.http.connection import Later
 from ruview_actors.server.http.framing import Head
@@ -50,23 +52,36 @@ def token_door(head: Head, rules: Rules, route: AgentRoute) -> bytes | Responder
 
 class Site:
     def __init__(
-        self, routes: Routes, admission: Admission, policy: Policy, door: Door = token_door
+        self,
+        routes: Routes,
+        admission: Admission,
+        policy: Policy,
+        audit: Audit,
+        door: Door = token_door,
     ) -> None:
         self._door = door
+        self._audit = audit
         self._routes = routes
         self._admission = admission
         self._policy = policy
 
     def refusal(self, head: Head) -> bytes | None:
         self._judge(head)
-        return head.responder if isinstance(head.responder, bytes) else None
+        return self._refused(head) if isinstance(head.responder, bytes) else None
 
     def respond(self, head: Head, body: bytes) -> bytes | Later:
         # The verdict depends only on the head and the rules, so it holds until they change.
         if head.judged_by is not self._policy.rules:
             self._judge(head)
         responder: bytes | Responder = head.responder
-        return responder if isinstance(responder, bytes) else responder(body)
+        return self._refused(head) if isinstance(responder, bytes) else responder(body)
+
+    def _refused(self, head: Head) -> bytes:
+        refusal: bytes = head.responder
+        if refusal.startswith(b"HTTP/1.1 401"):
+            reason = "token not accepted" if "authorization" in head.headers else "no token"
+            self._audit.record(STRANGER, "login", None, False, reason)
+        return refusal
 
     def _judge(self, head: Head) -> None:
         head.extra_headers = b""
