@@ -79,7 +79,7 @@ class Bridge:
         self.subscriptions = Subscriptions(limits, authority, fan_out, self.sessions)
         self._waits, self._plugins = Waits(self.household, self.policy), plugins
         parts = (self._waits, self.history, self.alerts, self.vectors, self.subscriptions, self)
-        self.gate = Gate(settings, self.cache, self.household, authority, parts)
+        self.gate = Gate(settings, self.cache, self.household, authority, (*parts, self.config))
         self.started = trio.Event()  # from then on, `tree` is set
         self.catalogue = load_catalogue(settings.tools, plugins.tools if plugins else ())
         self._tools = {

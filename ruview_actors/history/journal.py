@@ -155,14 +155,9 @@ class Journal:
         if row is None:
             return False
         merged = stored = msgspec.json.decode(row[1], type=Event)
-        if (
-            is_moved := not is_new
-            and abs(stored.timestamp_ms - at_ms) > last_ms - at_ms + _BURST_MS
-        ):
-            merged = structs.replace(stored, timestamp_ms=at_ms)
-        if is_moved or (fall.flagged_until_ms or 0) >= (stored.flagged_until_ms or 0) - _SKEW_MS:
+        if (fall.flagged_until_ms or 0) >= (stored.flagged_until_ms or 0) - _SKEW_MS:
             merged = structs.replace(
-                merged,
+                stored,
                 node_ids=tuple(dict.fromkeys(stored.node_ids + fall.node_ids)),
                 flagged_until_ms=fall.flagged_until_ms,
                 movement_resumed=fall.movement_resumed,

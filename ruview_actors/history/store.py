@@ -101,7 +101,9 @@ class Store:
         self.zone = settings.time_zone
         self._settings = settings
         self._retention_ms = int(settings.config.history.retention_days * DAY_MS)
-        self._database = open_database(settings.home.history_file, _APPLICATION_ID, _MIGRATIONS)
+        path = settings.home.history_file
+        opening = partial(open_database, path, _APPLICATION_ID, _MIGRATIONS)
+        self._database = with_room(path.parent, opening)  # even reading needs a new file
         self.journal = Journal(self._database, self.zone)
         self.deliveries = Deliveries(self._database)
 

@@ -1,5 +1,6 @@
 """How was the night, and is this week different?"""
 
+from functools import partial
 from typing import Annotated
 
 import attrs
@@ -51,7 +52,9 @@ async def history_summary(call: Call, arguments: SummaryArguments, *, history: H
         rates=rates,
     )
     await history.catch_up(with_minutes=True)
-    return await summarise(settings, history.use, request, history.recording())
+    return await summarise(
+        settings, partial(history.use, agent=call.who.agent), request, history.recording()
+    )
 
 
 @attrs.define(kw_only=True)
@@ -72,7 +75,7 @@ async def history_days(call: Call, arguments: DaysArguments, *, history: History
         live_nodes=list(call.snapshot().nodes),
     )
     await history.catch_up(with_minutes=True)
-    found = await read_days(call.settings, history.use, request)
+    found = await read_days(call.settings, partial(history.use, agent=call.who.agent), request)
     shown = fitting(reversed(found.days))[::-1]
     found.days, found.omitted_days = shown, len(found.days) - len(shown)
     return found

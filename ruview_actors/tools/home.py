@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 
 from ruview_actors.access.scopes import Scope
 from ruview_actors.alerts.actor import Alerts
+from ruview_actors.duty.following import ConfigFollower
 from ruview_actors.history.service import History
 from ruview_actors.history.status import Recording
 from ruview_actors.household.snapshot import CareStatus, HomeState, RoomStatus
@@ -38,11 +39,17 @@ class HomeStatus(Struct, kw_only=True):
     omitted_rooms: int
     recording: Recording
     alert_problems: list[str]
+    config_problem: str | None
 
 
 @tool("home.status", "Home status", Scope.FLEET, reach=Reach.GRANTED)
 def home_status(
-    call: Call, arguments: StatusArguments, *, history: History, alerts: Alerts
+    call: Call,
+    arguments: StatusArguments,
+    *,
+    history: History,
+    alerts: Alerts,
+    config: ConfigFollower,
 ) -> HomeStatus:
     """Each room as occupied, empty or unknown and since when, where someone was last sensed, and
     the incidents that nobody has acknowledged (`open_events`: a fall, no sign of life or a rule).
@@ -72,4 +79,5 @@ def home_status(
         omitted_rooms=len(rooms) - len(shown),
         recording=history.recording(),
         alert_problems=alerts.problems(),
+        config_problem=config.problem,
     )
