@@ -14,7 +14,7 @@ from collections import deque
 from msgspec import structs
 
 from ruview_actors.access.switches import Switch
-from ruview_actors.household.care import Care, CareState
+from ruview_actors.household.care import Care
 from ruview_actors.household.falls import fall_risk, flag_fall, follow_falls
 from ruview_actors.household.links import Links
 from ruview_actors.household.memory import (
@@ -35,6 +35,7 @@ from ruview_actors.household.memory import (
 )
 from ruview_actors.household.node import NodeState
 from ruview_actors.household.reports import Checkpoint, Output, Report, Stretch
+from ruview_actors.household.resident import CareState
 from ruview_actors.household.rooms import Place, RoomState, seen_by_one
 from ruview_actors.household.routine import Routine
 from ruview_actors.household.snapshot import (
@@ -164,7 +165,7 @@ class Machine:
         previous_at, self._checkpoint_at = self._checkpoint_at, self.now
         if self.paused:
             return
-        self._care.state.saved_at = self.now
+        self._care.resident.state.saved_at = self.now
         self.snapshot.care, self._is_care_unsaved = self._care.status(), True
         for place in self._places.values():
             self._pass_time(place)
@@ -203,7 +204,12 @@ class Machine:
             for node in place.nodes:
                 node.latest = _shifted(node.latest, seconds)
             place.due_at = math.inf
-        shift_times([self._care.state, self._care.routine], seconds, self._clock_set_at, self.now)
+        shift_times(
+            [self._care.resident.state, self._care.inactivity.routine],
+            seconds,
+            self._clock_set_at,
+            self.now,
+        )
         self._deadlines.clear()
         self._clock_set_at += seconds
         self.now = self.since_at = self._expected_at = self._checkpoint_at = self.now + seconds
@@ -288,7 +294,7 @@ class Machine:
         self._judge_all()
 
     def expire(self, proved_at: float) -> None:
-        self._care.expire(proved_at)
+        self._care.inactivity.expire(proved_at)
         self.snapshot.care = self._care.status()
 
     def take_output(self) -> Output:
@@ -304,12 +310,17 @@ class Machine:
                 saved[node_key(node.node_id)] = encode(node.saved(with_rates=with_rates))
         self._unsaved.clear()
         if self._is_care_unsaved:
-            self._care.state.saved_at = self._care.state.saved_at if self.paused else self.now
-            saved[CARE_KEY], self._is_care_unsaved = encode(self._care.state), False
+            self._care.resident.state.saved_at = (
+                self._care.resident.state.saved_at if self.paused else self.now
+            )
+            saved[CARE_KEY], self._is_care_unsaved = encode(self._care.resident.state), False
         if self._has_import:  # it is part of the routine now
             saved[IMPORTED_KEY], self._has_import = b"", False
-        if self._care.routine_changed:
-            saved[ROUTINE_KEY], self._care.routine_changed = encode(self._care.routine), False
+        if self._care.inactivity.routine_changed:
+            saved[ROUTINE_KEY], self._care.inactivity.routine_changed = (
+                encode(self._care.inactivity.routine),
+                False,
+            )
         return saved | {LINKS_KEY: encode(Links(self._links.told_lost))}
 
     def _find(self, node_id: str) -> tuple[NodeState, Place]:
@@ -401,7 +412,7 @@ class Machine:
         now = self.now
         if self._care.observe(node, now) and not node.signs.lasting:
             self._output.spans.append(Stretch(node.node_id, now, now + SLACK_S, True, True))
-        self.snapshot.door_was_last = self._care.state.whereabouts.out
+        self.snapshot.door_was_last = self._care.resident.state.whereabouts.out
 
     def _judge_care(self) -> None:
         self._care.judge(self.now)

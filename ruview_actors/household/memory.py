@@ -11,8 +11,8 @@ from typing import TypeVar
 import msgspec
 from msgspec import Struct
 
-from ruview_actors.household.care import CareState
 from ruview_actors.household.node import NodeState
+from ruview_actors.household.resident import CareState
 from ruview_actors.household.rooms import RoomState
 from ruview_actors.household.routine import Routine
 from ruview_actors.model.events import Subject

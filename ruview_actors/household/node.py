@@ -148,7 +148,7 @@ class NodeState(Struct, omit_defaults=True):
         if presence.since_at < before_at:
             presence.since_at, presence.since_exact = min(before_at, now), False
         if self.signs.ended_at < before_at and not self.signs.lasting:
-            self.signs = Signs(on=self.signs.on)
+            self.signs = Signs(on=self.signs.on, settled=self.signs.settled)
         days = self.activity.longest_still_s
         self.activity.longest_still_s = {d: s for d, s in days.items() if d * 86_400 >= before_at}
         if self.flag and self.flag.last_at < before_at:

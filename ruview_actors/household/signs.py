@@ -72,6 +72,8 @@ class Signs(Struct, omit_defaults=True, gc=False):
             self.busy_at += unwatched_s
             self.quiet_at += unwatched_s
         if now - self.quiet_at >= QUIET_S:
+            if self.restless:
+                self.ended_at = self.off_at = 0  # they were the fan's
             self.busy_at, self.restless = 0, False
         before = self.settled
         on = self.on = self.settled = report.present

@@ -104,6 +104,16 @@ def test_coming_in_is_no_outing(tmp_path):
     assert len(house.told("inactivity")) == 1
 
 
+def test_someone_who_answers_the_door_and_goes_to_another_room_is_in(tmp_path):
+    house = house_with(tmp_path, when="stays", room="Bathroom", for_="45m")
+    house.pulse("kitchen")
+    house.pulse("door")
+    house.wait(20)
+    house.pulse("bath")
+    house.wait(HOUR)
+    assert times(house) == ["10T08:45"]
+
+
 def test_with_no_door_it_allows_that_they_may_be_out(tmp_path):
     house = House(tmp_path, FLAT.replace('kind = "door"', 'kind = "motion"'))
     house.pulse("bath")
