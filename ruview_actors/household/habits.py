@@ -14,6 +14,7 @@ BASELINE_DAYS = 28
 LEAST_DAYS = 7
 _RUN = 3
 _ONE_DAY_SPREADS, _RUN_SPREADS = 5.0, 1.4
+_BUT_FOR_ONE = 1.1  # how much larger it must be if one of the days does not show it
 _FOR_THE_BETTER = 1.6  # a change in the harmless direction must be this much larger
 _MAD_TO_DEVIATION = 1.4826
 
@@ -90,7 +91,9 @@ def remarks(habit: Habit, series: Series) -> Iterator[str]:
         limit *= 1 if sign == habit.worse else _FOR_THE_BETTER
         changes = [(each - middle) * sign for each in run if each is not None]
         sentence = habit.more if sign > 0 else habit.less
-        if sentence and statistics.fmean(changes) >= limit and min(changes) >= limit / 3:
+        on_the_whole = statistics.fmean(changes) >= limit and min(changes) >= limit / 3
+        mostly = min(statistics.median(changes), changes[-1]) >= limit * _BUT_FOR_ONE
+        if sentence and (on_the_whole or mostly):
             said = sentence.format(value=habit.spell(value), usual=habit.spell(middle))
-            yield said + (", for at least three days running." if days > 1 else ".")
+            yield said + (", and a change over the last three days." if days > 1 else ".")
             return

@@ -13,9 +13,8 @@ Run = tuple[int, int]  # minutes, from and up to
 _PAUSE = re.compile(rb"\x00{20,}")
 _VISIT = re.compile(rb"\x01(?:\x00{0,10}\x01)*")
 _ASLEEP = re.compile(rb"\x01\x00{15}")
-_SMALL_HOURS_OVERLAP = 90
 _UP_BRIEFLY, _UP_IN_SMALL_HOURS = 20, 120
-_BACK_TO_BED = 45
+_LONG_PAUSE = 45
 _SHORTEST_NIGHT = 120
 _BEDROOM_LAG = 2  # a sensor by the bedroom's door may be the last to go off
 
@@ -46,8 +45,8 @@ def find_night(traces: Traces, evening: Run, small_hours: Run) -> Night:
         start, end = pause = match.span()
         deep = _overlap(pause, small_hours)
         in_bed = _ASLEEP.search(traces.bedroom, max(0, start - _BEDROOM_LAG * bool(deep)), end)
-        went_back = chains and start - chains[-1][1] <= _UP_BRIEFLY and end - start >= _BACK_TO_BED
-        if not (in_bed or went_back or deep >= _SMALL_HOURS_OVERLAP):
+        went_back = chains and start - chains[-1][1] <= _UP_BRIEFLY
+        if not (in_bed or ((went_back or deep) and end - start >= _LONG_PAUSE)):
             continue
         if 2 * traces.out.count(1, start, end) > end - start:
             continue
