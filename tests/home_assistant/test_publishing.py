@@ -208,3 +208,19 @@ def test_the_alert_rule_names_published_entities(home, broker, primitive):
         assert automation["triggers"][0]["entity_id"] == [
             i for i in published if i.endswith(primitive)
         ]
+
+
+def test_only_the_process_on_duty_publishes_and_the_next_takes_over(home, hass, broker):
+    with mirrored(broker) as mirror, home.serve() as first:
+        key = kitchen(mirror)
+        mirror.shows(**{key: "OFF"})
+        with home.serve() as second:
+            wait_for(
+                lambda: (second.client().attempt("presence.now", node_id="kitchen") or {}).get("ok")
+            )
+            assert broker.subscriptions.count(CONFIG) == 1
+            first.process.terminate()
+            first.process.wait()
+            hass.set("kitchen", "on")
+            mirror.shows(**{key: "ON"})
+            wait_for(lambda: retained(broker)[AVAILABILITY] == "online")

@@ -10,6 +10,7 @@ import trio
 import trio.testing
 
 from ruview_actors.access.policy import Policy
+from ruview_actors.duty.clock import Clock
 from ruview_actors.household.actor import Household
 from ruview_actors.household.snapshot import NodeView
 from ruview_actors.model.readings import Node, Primitive
@@ -89,7 +90,7 @@ class Running:
 def open_sensing(settings):
     """A test that means to crash an actor clears `crashes`."""
     running = Running(settings)
-    return running.run(sensing_tree(settings, running.cache, running.policy))
+    return running.run(sensing_tree(settings, running.cache, running.policy, Clock(settings.home)))
 
 
 class Fed(Running):
