@@ -123,7 +123,6 @@ class Bridge:
         self.policy.reconfigure()
         self.household.reconfigure()
         self.alerts.reconfigure(routes_of(self.settings))
-        self.history.writer.reconfigure()
 
     def _root(self, transports: Sequence[Child]) -> Supervisor:
         """Stopped in reverse, so each part outlives those that write to it."""

@@ -11,8 +11,8 @@ from ruview_actors.model.errors import SetupError
 from ruview_actors.model.events import INCIDENTS, Event, EventKind
 from ruview_actors.model.hours import Hours, minute_at, minute_of_day
 from ruview_actors.model.readings import Primitive
-from ruview_actors.model.structuring import structure
-from ruview_actors.model.text import folded, printable
+from ruview_actors.model.structuring import structure, suggest
+from ruview_actors.model.text import folded, printable, quoted
 from ruview_actors.model.times import parse_duration
 from ruview_actors.settings.recording import AlertRule
 from ruview_actors.settings.resolved import Settings
@@ -121,13 +121,19 @@ def _route(number: int, rule: AlertRule, settings: Settings) -> Route:
 def _kinds(rule: AlertRule, *, escalates: bool) -> frozenset[str]:
     if rule.kinds is None:
         return frozenset(INCIDENTS) if escalates else _USUAL_KINDS | PAUSES
-    kinds = frozenset(
-        OUTAGE if folded(word) == OUTAGE else structure(word, EventKind) for word in rule.kinds
-    )
+    kinds = frozenset(map(_kind, rule.kinds))
     if escalates and not kinds.issubset(INCIDENTS):
         raise ValueError(f"after is only for the kinds that stay open: {', '.join(INCIDENTS)}")
     # Whoever counts on hearing of an incident must hear that there can be none.
     return kinds if escalates or kinds.isdisjoint(INCIDENTS) else kinds | PAUSES
+
+
+def _kind(word: str) -> str:
+    try:
+        return OUTAGE if folded(word) == OUTAGE else structure(word, EventKind)
+    except ValueError:
+        choices = suggest(word, [OUTAGE, *EventKind])
+        raise ValueError(f"kinds: unknown value {quoted(word)}, {choices}") from None
 
 
 def _beside(earlier: Sequence[Route], route: Route) -> Route:

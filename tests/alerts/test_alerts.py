@@ -129,6 +129,7 @@ async def test_a_wrong_mqtt_password_is_reported(tmp_path, wall):
         ("", "one of webhook, ntfy"),
         ('ntfy = "http://127.0.0.1"', "a topic"),
         ('ntfy = "http://127.0.0.1/a b"', "no spaces"),
+        ('webhook = "http://127.0.0.1/x"\nkinds = ["outages"]', "did you mean 'outage'"),
         ('apprise = "mum"', "Apprise URL"),
         ('webhook = "http://a:b#c@127.0.0.1/x"', "%23"),
         ('webhook = "http://a:b@127.0.0.1/x"\ntoken = "t"', "not both"),

@@ -80,7 +80,7 @@ def test_a_drill_reports_on_each_destination_and_can_be_acknowledged(home, webho
     assert done.returncode == 1
     assert "Tom (webhook): accepted" in done.stdout
     assert "alert rule 2 (webhook): FAILED: the webhook answered 404" in done.stdout
-    assert "no drill has reached alert rule 2\n" in home.run("doctor", "--seconds", "1").stdout
+    assert "no drill has reached alert rule 2," in home.run("doctor", "--seconds", "1").stdout
     (drill,) = webhook.alerts
     assert (drill["kind"], drill["message"].startswith("This is a drill")) == ("drill", True)
     assert home.run("events", "--open").stdout == ""

@@ -28,7 +28,7 @@ def check_alerts(settings: Settings, store: Store | None) -> Iterator[Finding]:
             yield from _check_deliveries(route, store)
     untried = [r.name for r in routes if not (store and store.deliveries.recall(drilled_key(r)))]
     if untried:
-        message = f"no drill has reached {first_of(untried)}"
+        message = f"no drill has reached {first_of(untried)}, or the latest did not"
         yield Finding("warning", "alerts_untested", "alerts", message, _DRILL)
     elif routes:
         yield Finding("ok", "alerts_tested", "alerts", "a drill has reached every destination")
