@@ -58,6 +58,11 @@ from ruview_actors.settings.resolved import Settings
 CHECKPOINT_S = 15.0
 _REJUDGE_S = 1.0  # while nothing else changes, rates are looked at this often
 _RECENT_MOVES = 64
+_OF_STILLNESS = (
+    Primitive.NO_MOVEMENT,
+    Primitive.SOMEONE_SLEEPING,
+    Primitive.ELDERLY_INACTIVITY_ANOMALY,
+)
 
 
 class Machine:
@@ -464,6 +469,8 @@ class Machine:
         """RuView's own states replace ours. But its score barely moves for a fall."""
         if node.latest.published and node.is_heard(self.now):
             for name, (state, expires_at) in node.latest.published.items():
+                if name in _OF_STILLNESS and not (state.active or node.presence.tells_stillness):
+                    continue  # it would say "no" whatever happened
                 if name in states and self.now < expires_at and not states[name].event_id:
                     states[name] = state
 

@@ -85,11 +85,14 @@ class Resident:
     def scene(self, now: float) -> Scene:
         where = self.state.whereabouts
         last = self.nodes.get(where.node_id)
+        said = f", last in {last[1].room.name}" if last else ""
+        if last and last[1].room.name == where.node_id:
+            said = f", last at sensor {where.node_id}"
         return Scene(
             now=now,
             zone=self.zone,
             moved_at=self.moved_at(now),
-            room=last[1].room.name if last else None,
+            last=said,
             door_at=where.door_at if where.out else 0,
             has_door=any(
                 n.kind is _DOOR and not is_broken_door(n, now) for n, _ in self.nodes.values()

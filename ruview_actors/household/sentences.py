@@ -18,19 +18,18 @@ class Scene:
     now: float
     zone: tzinfo
     moved_at: float
-    room: str | None
+    last: str  # such as ", last in Kitchen"; empty if nobody has been sensed
     door_at: float  # 0 if anyone has been sensed inside since
     has_door: bool  # that works
     silent: Sequence[str]  # nodes
 
     def inactivity(self, began_at: float, unwatched_s: float, limit: Limit, days: int) -> str:
-        place = f", last in {self.room}" if self.room else ""
         if not self.moved_at:
             said = f"No movement since watching began at {self._time(began_at)}."
         elif self.door_at:
-            said = f"No sign of life since the door moved at {self._time(self.door_at)}{place}."
+            said = f"No sign of life since the door moved at {self._time(self.door_at)}{self.last}."
         else:
-            said = f"No movement since {self._time(self.moved_at)}{place}."
+            said = f"No movement since {self._time(self.moved_at)}{self.last}."
         said += f" That is {spoken_duration(self.now - began_at)}"
         if limit.usual_s is None:
             said += (
@@ -55,7 +54,7 @@ class Scene:
             case When.STAYS:
                 said = f"in {room} {since}, and sensed nowhere else.{self._last_movement()}"
             case When.STILL:
-                said = f"no movement {since}" + (f", last in {self.room}." if self.room else ".")
+                said = f"no movement {since}{self.last}."
             case When.UNSEEN:
                 said = f"nobody sensed {place} {since}.{self._last_movement()}"
             case When.OPENS if rule.for_s:
@@ -67,7 +66,9 @@ class Scene:
     def _last_movement(self) -> str:
         if self.door_at:
             return f" The door moved at {self._time(self.door_at)}, so they may be out."
-        return f" Last movement: {self._time(self.moved_at)}, {self.room}." if self.room else ""
+        return (
+            f" No movement since {self._time(self.moved_at)}{self.last}." if self.moved_at else ""
+        )
 
     def _doubts(self, unwatched_s: float) -> str:
         said = ""
