@@ -43,7 +43,10 @@ class Asker:
     """Puts the questions of the `wait` command to a rig."""
 
     def __init__(self, rig):
-        self.call = rig.call
+        self._rig = rig
+
+    async def call(self, tool, arguments=None, *, within_s=None):
+        return await self._rig.call(tool, arguments)
 
 
 async def look(rig):
