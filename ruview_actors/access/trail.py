@@ -85,6 +85,7 @@ class Trail:
         self._database = open_database(path, _APPLICATION_ID, _MIGRATIONS)
         self._open: dict[Key, int] = {}  # the rows beside which repeats are counted
         self._rows: dict[str, int] = {}  # of each agent
+        self._has_pruned = False
         self._denied: Counter[str] = Counter()
 
     def close(self) -> None:
@@ -192,8 +193,9 @@ class Trail:
         if last:
             self._open, self._rows = {k: i for k, i in self._open.items() if i > last[0]}, {}
             checkpoint(self._database)  # on a full disk, the next batch needs the log's space
-        else:
+        elif self._has_pruned:
             shrink(self._database)
+        self._has_pruned = last is not None
         return last is not None
 
     def verify(self) -> Iterator[tuple[int, bytes]]:

@@ -40,7 +40,8 @@ class Clock:
         self.jumps = 0
         self.stall_ms = (0, 0)  # from when to when the process last stood still
         self._ticked = Moment(math.inf, math.inf)
-        self._stalled_at = self._drained_at = self._save_at = -math.inf
+        self._stalled_at = self._drained_at = -math.inf
+        self._save_now = trio.Event()
         self._offset_s = self._set_at = 0.0
 
     def child(self) -> Child:
@@ -63,7 +64,7 @@ class Clock:
         return self._stalled_at if self._stalled_at < read_at < self._drained_at else read_at
 
     def save_soon(self) -> None:
-        self._save_at = -math.inf
+        self._save_now.set()
 
     def check(self) -> None:
         now, wall = moment(), time.time()
@@ -106,18 +107,23 @@ class Clock:
         context.started()
         try:
             async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._keep_saved)  # a slow disk must not look like a stall
                 while True:
                     self.check()
-                    if trio.current_time() >= self._save_at:
-                        self._save_at = trio.current_time() + _SAVE_EVERY_S
-                        nursery.start_soon(self._save)  # a slow disk must not look like a stall
                     await trio.sleep(_TICK_S)
         finally:
             with trio.CancelScope(shield=True):
-                self.check()
                 await self._save()
 
+    async def _keep_saved(self) -> None:
+        while True:
+            self._save_now = trio.Event()
+            await self._save()
+            with trio.move_on_after(_SAVE_EVERY_S):
+                await self._save_now.wait()
+
     async def _save(self) -> None:
+        self.check()
         path, content = self._home.clock_file, msgspec.json.encode(self.calendar)
 
         def write() -> None:
@@ -130,7 +136,7 @@ class Clock:
                 draft.unlink(missing_ok=True)
 
         with suppress(Crowded, Hung, OSError):  # history and audit report a bad disk
-            await self._worker.run(write, within_s=0.1)
+            await self._worker.run(write)
 
 
 def read_calendar(home: Home) -> Calendar:

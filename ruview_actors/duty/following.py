@@ -19,7 +19,7 @@ from supervisors import Child, Context
 logger = logging.getLogger(__name__)
 
 LIVE = ("nodes", "sensors", "rooms", "inactivity", "rules", "alerts", "heartbeat")
-_POLL_S = 0.5
+_POLL_S = 1.0
 _SETTLE_S = 0.2  # an editor may empty the file before it writes
 
 

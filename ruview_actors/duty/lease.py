@@ -57,7 +57,8 @@ class Lease:
         await self._beat()
         task_status.started()
         while True:
-            await trio.sleep(BEAT_S if self._contender.state is State.HOLDING else BEAT_S / 2)
+            pause_s = BEAT_S if self._contender.rivals else 2 * BEAT_S
+            await trio.sleep(pause_s if self._contender.state is State.HOLDING else BEAT_S / 2)
             await self._beat()
 
     async def give_up(self) -> None:

@@ -11,6 +11,7 @@ from ruview_actors.relay.door import SILENCE_S
 from ruview_actors.relay.talk import MAX_LINE_BYTES, Talk
 
 _CHUNK = 65_536
+_SURE_BYTES = getattr(select, "PIPE_BUF", 512)  # a writable pipe takes so many without blocking
 _CONGESTED_BYTES = 1 << 20
 _STALLED_READER_S = 0.8
 
@@ -107,7 +108,7 @@ class _Pump:
     def _write(self) -> None:
         unsent = self._talk.unsent
         try:
-            del unsent[: os.write(self._stdout, unsent[: select.PIPE_BUF])]  # more might block
+            del unsent[: os.write(self._stdout, unsent[:_SURE_BYTES])]
         except BlockingIOError:
             return
         except OSError:

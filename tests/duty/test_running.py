@@ -97,6 +97,7 @@ def test_edits_are_followed_and_a_broken_one_changes_nothing(home, upstream, web
     with home.serve() as server:
         assert rooms(server) == ["Hall"]
         wait_for(lambda: "config.toml is broken" in server.process.log())
+        assert "is broken" in server.client().call("home.status")["config_problem"]
         assert home.run("doctor").returncode
         home.configure(good.replace("Hall", "Den") + "[limits]\nrate = 500")
         wait_for(lambda: rooms(server) == ["Den"] and "restart: limits" in server.process.log())

@@ -45,13 +45,11 @@ def test_one_flagged_packet_in_a_flood_is_one_fall(home, upstream, webhook):
         assert client.call("events.acknowledge", event_id=event_id)["acknowledged"]
 
 
-def test_a_serve_and_two_stdio_processes_take_turns(home, upstream, webhook):
+def test_three_stdio_processes_take_turns(home, upstream, webhook):
     home.configure(webhook.rule())
     with ExitStack() as stack:
-        server = stack.enter_context(home.serve())
-        wait_for(lambda: role(server.client()) == "this_process")
-        clients = {server.client(): server.process}
-        for _ in range(2):
+        clients = {}
+        for _ in range(3):
             client = stack.enter_context(home.stdio())
             clients[client] = client.process
         wait_for(lambda: upstream.clients == 3)

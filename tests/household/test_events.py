@@ -358,6 +358,9 @@ async def test_retention_spares_only_open_falls(tmp_path, wall):
         closed, still_open = await rig.events("fall")
         await rig.history.acknowledge(closed.event_id, ALL_NODES, "carer", "")
     wall.jump(2 * 86_400)
+    async with open_rig(tmp_path, wall, config) as rig:  # the new time has yet to prove itself
+        assert len(await rig.events("fall")) == 2
+    wall.jump(86_400)
     async with open_rig(tmp_path, wall, config) as rig:
         assert [event.event_id for event in await rig.events()] == [still_open.event_id]
         assert (await rig.summary("7d")).rooms == []
