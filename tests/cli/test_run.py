@@ -1,7 +1,7 @@
 """`run --while`, with real processes."""
 
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import psutil
 import pytest
@@ -28,7 +28,8 @@ class Office:
         self.upstream.stream(lambda: edge_vitals(1, presence=present, motion=False))
 
     def arguments(self, *options):
-        return ["run", "--url", self.server.url, "--while", "absent", "--room", "office", *options]
+        url = ["--url", self.server.url] if self.server else []
+        return ["run", *url, "--while", "absent", "--room", "office", *options]
 
     @contextmanager
     def running(self, *options):
@@ -84,6 +85,17 @@ def test_no_child_is_left_behind(office, mishap, status):
     with office.running() as gate:
         mishap(office, gate)
         assert gate.wait(60) == status
+    wait_for(office.all_are_gone)
+
+
+@pytest.mark.parametrize("with_serve", [True, False])
+def test_it_needs_no_url(home, upstream, tmp_path, with_serve):
+    home.configure('history.departure_hold_s = 0.2\nrooms.office.nodes = ["1"]')
+    with home.serve() if with_serve else nullcontext():
+        office = Office(home, upstream, None, tmp_path / "pids")
+        with office.running() as gate:
+            office.sense(True)
+            assert gate.wait(60) == 75
     wait_for(office.all_are_gone)
 
 

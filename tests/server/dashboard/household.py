@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from playwright.sync_api import expect
 
 from ruview_actors.history.backlog import Batch
-from ruview_actors.history.minutes import Figure, Slice
+from ruview_actors.history.minutes import RECORDER, Figure, Slice
 from ruview_actors.history.store import Store
 from tests.support.frames import edge_vitals
 
@@ -75,17 +75,42 @@ def at_noon(home, config=CONFIG):
     return lambda hours: round(midnight.timestamp() + hours * 3600)
 
 
-def store_minutes(home, at, known, occupied, events=()):
-    """`known` and `occupied` give runs of hours by node."""
+def store_minutes(home, at, known, occupied, events=(), moving=None):
+    """`known`, `occupied` and `moving` give runs of hours by node."""
 
     def runs(table, node_id):
         return [(at(start), at(end)) for start, end in table.get(node_id, ())]
 
-    slices = [
-        Slice(i, 0, {Figure.KNOWN: runs(known, i), Figure.OCCUPIED: runs(occupied, i)})
-        for i in known
-    ]
+    tables = {Figure.KNOWN: known, Figure.OCCUPIED: occupied, Figure.MOVING: moving or {}}
+    slices = [Slice(i, 0, {f: runs(table, i) for f, table in tables.items()}) for i in known]
     with closing(Store(home.settings())) as store:
         store.write(
             Batch([(event, True) for event in events], [], slices, {}, None), lambda _: [], {}
         )
+
+
+def store_weeks(home):
+    """Three regular weeks, and then a night with four visits to the bathroom and a late rising."""
+    at = at_noon(
+        home,
+        'rooms.Bedroom = {nodes = ["1"], kind = "bedroom"}\n'
+        'rooms.Bathroom = {nodes = ["2"], kind = "bathroom"}\nrooms.Kitchen.nodes = ["3"]\n',
+    )
+    occupied, moving = {"1": [], "2": [], "3": []}, {"1": [], "2": [], "3": []}
+    for midnight in range(-21 * 24, 1, 24):
+        visits, up = ((3,), 7.5) if midnight else ((0.5, 2, 3.5, 5), 10)
+        bed = midnight - 1.5
+        for start, end in [*((hour, hour + 0.1) for hour in visits), (up, None)]:
+            occupied["1"].append((bed, midnight + start))
+            moving["1"] += [(bed, bed + 0.05), (midnight + start - 0.05, midnight + start)]
+            if end:
+                bed = midnight + end
+                for table in (occupied, moving):
+                    table["2"].append((midnight + start, bed))
+        last = 22.5 if midnight else 12
+        occupied["3"].append((midnight + up, midnight + last))
+        moving["3"] += [
+            (midnight + n / 4, midnight + n / 4 + 0.1) for n in range(int(up * 4), int(last * 4))
+        ]
+    known = dict.fromkeys([RECORDER, *"123"], ((-21 * 24 - 6, 12),))
+    store_minutes(home, at, known, occupied, moving=moving)

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from ruview_actors.history.minutes import RECORDER
 from ruview_actors.model.events import Event, EventKind
-from tests.server.dashboard.household import at_noon, store_minutes
+from tests.server.dashboard.household import at_noon, store_minutes, store_weeks
 
 NIGHT = [(-5, 13)]  # hours from midnight
 NIGHT_HOURS = 16
@@ -95,6 +95,22 @@ def test_every_room_fall_and_gap_can_be_reached(home, page, show):
     lane(page, "R12").get_by_text("1 fall, 5 gaps").click()
     expect(lane(page, "R12").locator("details li:visible")).to_have_count(6)
     expect(lane(page, "R12")).to_contain_text("Possible fall at 06:00")
+
+
+def test_the_night_and_the_weeks_are_told_against_the_usual_and_print_alone(home, page, show):
+    store_weeks(home)
+    show()
+    night = page.locator("#night li")
+    expect(night).to_have_count(6)
+    expect(night.first).to_have_text(re.compile("To bed22:[23]"))
+    expect(night.nth(1)).to_have_text("Bathroom00:30 to 00:36 (6 min)")
+    expect(night.last).to_have_text(re.compile("Up(09:5|10:0)"))
+    expect(page.locator("#weeks .usual")).to_contain_text(re.compile("Usual07:[23].22:[23].1"))
+    expect(page.locator("#weeks .unusual").first).to_contain_text("usual")
+    page.emulate_media(media="print")
+    expect(page.locator("h1:visible, h2:visible")).to_have_text(["The last four weeks"])
+    expect(page.get_by_text("Daily routine from")).to_be_visible()
+    expect(page.get_by_text("Not a medical")).to_be_visible()
 
 
 def test_a_range_says_when_it_crosses_a_day_or_a_change_of_the_clocks(page, show):
