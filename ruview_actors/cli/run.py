@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 STOPPED, NEVER_STARTED, CANNOT_RUN, NOT_FOUND, SIGNALLED = 75, 124, 126, 127, 128
 _WATCH_S = 2.0  # each long poll is this short, so that a bridge that hangs is noticed
 _REST_S = 1.0
+_NOT_ON_WINDOWS = "`run` needs process groups, which Windows lacks; use it in WSL."
 
 
 def _signal(text: str) -> signal.Signals:
@@ -100,7 +101,7 @@ class _JobGate:
     async def run(self, remote: "Remote") -> int:
         """Returns the exit status."""
         if sys.platform == "win32":
-            raise SetupError("`run` needs process groups, which Windows lacks; use it in WSL.")
+            raise SetupError(_NOT_ON_WINDOWS)
         else:
             status = STOPPED
             endings = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
@@ -162,30 +163,32 @@ class _JobGate:
 
     async def _run_once(self, remote: "Remote", verdict: "Verdict") -> int | None:
         """The command's status, or None if it had to be stopped."""
-        assert sys.platform != "win32"
-        from ruview_actors.cli.job import open_job
+        if sys.platform == "win32":
+            raise SetupError(_NOT_ON_WINDOWS)
+        else:
+            from ruview_actors.cli.job import open_job
 
-        status, reason = None, ""
+            status, reason = None, ""
 
-        async def watch() -> None:
-            nonlocal reason
-            reason = await self._until_it_ends(remote)
-            nursery.cancel_scope.cancel()
-
-        self._say(f"Starting{' (SIMULATED)' * self.condition.demo}: {verdict.why}")
-        try:
-            job = open_job(self.command, self.first_signal, self.grace_s)
-            async with job as process, trio.open_nursery() as nursery:
-                nursery.start_soon(watch)
-                code = await process.wait()
-                status = code if code >= 0 else SIGNALLED - code
+            async def watch() -> None:
+                nonlocal reason
+                reason = await self._until_it_ends(remote)
                 nursery.cancel_scope.cancel()
-        except OSError as error:
-            self._say(f"Cannot run {quoted(self.command[0])}: {error.strerror}")
-            return NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_RUN
-        if status is None:
-            self._say(f"Stopped: {reason}")
-        return status
+
+            self._say(f"Starting{' (SIMULATED)' * self.condition.demo}: {verdict.why}")
+            try:
+                job = open_job(self.command, self.first_signal, self.grace_s)
+                async with job as process, trio.open_nursery() as nursery:
+                    nursery.start_soon(watch)
+                    code = await process.wait()
+                    status = code if code >= 0 else SIGNALLED - code
+                    nursery.cancel_scope.cancel()
+            except OSError as error:
+                self._say(f"Cannot run {quoted(self.command[0])}: {error.strerror}")
+                return NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_RUN
+            if status is None:
+                self._say(f"Stopped: {reason}")
+            return status
 
     async def _until_it_ends(self, remote: "Remote") -> str:
         from ruview_actors.cli.remote.survey import Survey

@@ -40,6 +40,9 @@ def test_the_tool_is_listed_and_answers_over_http_and_stdio(home, upstream):
         check(client)
     with home.serve() as server:
         check(server.client())
+        with home.stdio("--tools", "rooms.*") as client:
+            check(client)
+        assert '"free"' in home.run("call", "rooms.free", "minutes=10").stdout
 
 
 def test_the_actor_logs_arrivals_beside_a_plugin_that_cannot_be_imported(home, upstream):

@@ -11,7 +11,7 @@ import trio
 from msgspec import Meta
 
 from ruview_actors import Caller, Refusal, SetupError, open_bridge, tool
-from ruview_actors.plugins import MAX_WAITING_EVENTS
+from ruview_actors.plugins.following import MAX_WAITING_EVENTS
 from supervisors import Child, Supervisor
 from tests.support.rig import Rig, grant_all, lines_for, settings_for
 

@@ -12,7 +12,7 @@ from ruview_actors.sensing.wire.home_assistant import State, is_on
 from ruview_actors.settings.config import Config
 from ruview_actors.settings.sensors import SensorEntry, SensorKind
 
-_MAX_SNAPSHOT_BYTES = 32 << 20
+MAX_SNAPSHOT_BYTES = 32 << 20
 _SHOWN = 20
 _KINDS = {
     "motion": SensorKind.MOTION,
@@ -37,7 +37,7 @@ async def check_home_assistant(config: Config) -> LinkCheck:
     entities = [sensor.entity for sensor in config.sensors.values()]
     wanted = {"include": {"domains": ["binary_sensor", "event"], "entities": entities}}
     try:
-        async with open_entities(entry, wanted, _MAX_SNAPSHOT_BYTES) as (snapshot, _):
+        async with open_entities(entry, wanted, MAX_SNAPSHOT_BYTES) as (snapshot, _):
             states = snapshot.added
     except LinkError as error:
         code = "home_assistant_unreachable"
@@ -61,7 +61,7 @@ async def check_home_assistant(config: Config) -> LinkCheck:
     if check.live:
         message = f"usable states from {first_of(sorted(check.live), _SHOWN)}"
         check.findings.append(_found("ok", "entities_usable", message))
-    if suitable := list(_suitable(unused)):
+    if suitable := [f"{entity} ({kind})" for entity, kind in suitable_entities(unused)]:
         message = f"not yet in [sensors]: {first_of(suitable, _SHOWN)}"
         check.findings.append(_found("ok", "entities_unused", message))
     return check
@@ -90,7 +90,7 @@ def _check_sensor(
     return _found("problem", "entity_unusable", f"{about} is neither on nor off", fix)
 
 
-def _suitable(unused: Mapping[str, State]) -> Iterator[str]:
+def suitable_entities(unused: Mapping[str, State]) -> Iterator[tuple[str, SensorKind]]:
     for entity, state in sorted(unused.items()):
         domain, _, name = entity.partition(".")
         device_class = state.attributes.device_class if state.attributes else None
@@ -100,4 +100,4 @@ def _suitable(unused: Mapping[str, State]) -> Iterator[str]:
         elif device_class == "presence":  # a radar, or only a phone
             kind = SensorKind.OCCUPANCY
         if kind:
-            yield f"{entity} ({kind})"
+            yield entity, kind

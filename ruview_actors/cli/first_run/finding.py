@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 import trio
 
+from ruview_actors.cli.diagnosis.home_assistant import MAX_SNAPSHOT_BYTES, suitable_entities
 from ruview_actors.model.errors import ungrouped
 from ruview_actors.network.failures import LinkError, is_listening
 from ruview_actors.network.mqtt import open_mqtt
@@ -22,15 +23,7 @@ from ruview_actors.settings.sensors import SensorKind
 
 USUAL_BROKERS = ("mqtt://127.0.0.1:1883",)
 USUAL_HOME_ASSISTANTS = ("http://127.0.0.1:8123", "http://homeassistant.local:8123")
-_ALL_STATES_BYTES = 64 << 20
 _LOG_IN_S = 10
-_KINDS = {
-    "motion": SensorKind.MOTION,
-    "occupancy": SensorKind.OCCUPANCY,
-    "presence": SensorKind.OCCUPANCY,
-    "door": SensorKind.DOOR,
-    "opening": SensorKind.DOOR,
-}
 
 
 async def find_ruview() -> str | None:
@@ -58,17 +51,9 @@ async def check_broker(url: str) -> None:
 
 async def list_entities(entry: HomeAssistant) -> dict[str, SensorKind]:
     """Those that can tell of a person, by their id. Raises LinkError."""
-    found = {}
-    async with open_entities(entry, {}, _ALL_STATES_BYTES) as (snapshot, _):
-        for entity, state in sorted(snapshot.added.items()):
-            if entity.startswith("binary_sensor.") and state.attributes and not state.is_ours:
-                is_fall = "fall" in entity.partition(".")[2].split("_")
-                kind = (
-                    SensorKind.FALL if is_fall else _KINDS.get(str(state.attributes.device_class))
-                )
-                if kind:
-                    found[entity] = kind
-    return found
+    wanted = {"include": {"domains": ["binary_sensor", "event"]}}
+    async with open_entities(entry, wanted, MAX_SNAPSHOT_BYTES) as (snapshot, _):
+        return dict(suitable_entities({i: s for i, s in snapshot.added.items() if not s.is_ours}))
 
 
 async def listen(

@@ -49,6 +49,7 @@ NOT_OFFERED = Withheld("NOT_OFFERED", "This was turned off with the --tools opti
 class RoomCard(Struct, kw_only=True):
     name: str
     status: RoomStatus
+    device: str | None  # how a door or fall sensor stands, where no sensor tells of presence
     chips: list[Chip]
     sensors: list[NodeSummary]
 
@@ -188,7 +189,9 @@ def _fill(answer: Live, call: Call, bridge: Bridge, parts: _Parts) -> None:
     answer.headline = wording.headline(
         incidents=answer.incidents,
         unlisted=[fall.is_recent for fall in answer.unlisted_falls],
-        rooms=[(card.name, card.status.state, card.chips) for card in answer.rooms],
+        rooms=[
+            (card.name, card.status.state, card.chips) for card in answer.rooms if not card.device
+        ],
         home=whole,
         only_simulator=not real and bool(simulators),
         away=snapshot.care.away,
@@ -264,6 +267,7 @@ def _card(
     return RoomCard(
         name=wording.place(status.room, status.node_ids),
         status=status,
+        device=wording.device([call.view_of(node_id) for node_id in status.node_ids]),
         chips=wording.chips(status, active, simulated=any(node.simulator for node in own)),
         sensors=[nodes.summary(call, node) for node in own if node.node_id in listed],
     )

@@ -146,9 +146,13 @@ async def timeline(call: Call, arguments: SpanArguments, *, bridge: Bridge) -> T
     )
     await history.catch_up(with_minutes=True)
     summary = await summarise(settings, history.use, request, history.recording())
+    devices = {r.name for r in rooms if not any(map(settings.layout.senses_presence, r.nodes))}
     edges, lanes = summary.series_edges, []
     for room in summary.rooms:
         await trio.lowlevel.checkpoint()
+        falls = [fall for fall in summary.falls if fall.room == room.room]
+        if room.room in devices and not falls:
+            continue
         entry, runs = settings.layout.rooms.get(room.room), list(_runs(room))
         lanes.append(
             Lane(
@@ -162,7 +166,7 @@ async def timeline(call: Call, arguments: SpanArguments, *, bridge: Bridge) -> T
                 runs=runs,
                 visits=[Visit(edges[first], edges[end]) for first, end in _visits(runs)],
                 gaps=room.gaps,
-                falls=[fall for fall in summary.falls if fall.room == room.room],
+                falls=falls,
             )
         )
     minutes = (summary.until_ms - summary.since_ms) // MINUTE_MS

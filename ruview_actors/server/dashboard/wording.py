@@ -6,11 +6,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ruview_actors.household.snapshot import HomeView, Occupancy, RoomStatus
+from ruview_actors.household.snapshot import HomeView, NodeView, Occupancy, RoomStatus
 from ruview_actors.model.events import Event, EventKind, Fault
 from ruview_actors.model.readings import Primitive
 from ruview_actors.model.text import first_of
 from ruview_actors.model.times import spoken_time
+from ruview_actors.settings.sensors import SensorKind
 from ruview_actors.tools.primitives import Active
 
 Tone = Literal["alarm", "doubt", "present", "plain", "paused", "simulated"]
@@ -27,7 +28,7 @@ class Chip(Struct, frozen=True):
     text: str
 
 
-PAUSED = Headline("paused", "Sensing is paused", "Nothing about the home is shown or recorded.")
+PAUSED = Headline("paused", "Sensing is paused", "Nothing about the home is shown.")
 
 _CONCERNS = {
     Primitive.POSSIBLE_DISTRESS: Chip("doubt", "Possible distress"),
@@ -60,6 +61,14 @@ def blocked(problem: str) -> Headline:
 def place(room: str, node_ids: Sequence[str]) -> str:
     """A node with no room and no name comes as a room that is called by its id."""
     return f"Sensor {room}" if list(node_ids) == [room] and any(map(str.isdigit, room)) else room
+
+
+def device(views: Sequence[NodeView | None]) -> str | None:
+    """None if any of them senses presence, or is silent."""
+    if not all(view and not view.senses_presence and view.is_on is not None for view in views):
+        return None
+    doors = [view.is_on for view in views if view and view.kind is SensorKind.DOOR]
+    return ("Open" if any(doors) else "Closed") if doors else "Ready"
 
 
 def chips(room: RoomStatus, active: Sequence[Active], *, simulated: bool) -> list[Chip]:

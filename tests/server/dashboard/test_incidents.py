@@ -6,7 +6,9 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from tests.server.dashboard.household import CONFIG, asked, expect_headline
+from ruview_actors.model.events import Event, EventKind
+from tests.server.dashboard.household import CONFIG, asked, at_noon, expect_headline, store_minutes
+from tests.support.home_assistant import FakeHomeAssistant, sensor_tables
 from tests.support.upstream import wait_for
 
 HIDE = """() => {
@@ -156,3 +158,30 @@ def test_a_hidden_tab_looks_seldom_and_only_for_alarms(home, household, page, se
     page.clock.fast_forward(15_000)
     expect(page).to_have_title(re.compile("may have fallen"))
     assert asked(page) == ["dashboard/live"]
+
+
+def test_no_sign_of_life_is_an_alarm_in_a_home_of_other_sensors(home, page, serve):
+    with FakeHomeAssistant() as assistant:
+        sensors = sensor_tables(hall="motion", front_door="door", pendant="fall")
+        at = at_noon(home, f'rooms.Hall.nodes = ["hall"]\n{assistant.table()}{sensors}')
+        incident = Event(
+            event_id="quiet",
+            kind=EventKind.INACTIVITY,
+            node_id=None,
+            room=None,
+            timestamp_ms=at(11) * 1000,
+            simulated=False,
+            message="No sign of life since 07:10.",
+        )
+        store_minutes(home, at, {}, {}, [incident])
+        for name in ("hall", "front_door", "pendant"):
+            assistant.set(name, "on" if name == "hall" else "off")
+        home.grant("anonymous", "carer", "acknowledge")
+        page.goto(serve().base_url)
+        expect_headline(page, "No sign of life for too long")
+        expect(page.locator(".incident")).to_contain_text("since 07:10")
+        page.get_by_role("button", name="Acknowledge").click()
+        expect_headline(page, "Someone is home")
+        expect(page.locator(".room .state")).to_have_text(["Occupied", "Ready", "Closed"])
+        expect(page.locator("#headline p")).to_have_text("Occupied now: Hall.")
+        expect(page.locator(".lane h3")).to_have_text(["Hall"])

@@ -108,7 +108,10 @@ function accept(home) {
   const wasLive = isLive();
   // A demo has no last night.
   if (home.simulated && !state.simulated) byId("range").querySelector('[value="1h"]').checked = true;
-  if (state.problem) state.cards.reconnected();
+  if (state.problem) {
+    state.cards.reconnected();
+    state.switchFailure = undefined;
+  }
   Object.assign(state, { home, problem: null, simulated: home.simulated });
   setHomeClock(home.now);
   if (home.mode !== "live" && home.mode !== before?.mode) Object.assign(state, emptied());

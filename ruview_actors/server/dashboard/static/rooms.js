@@ -17,8 +17,8 @@ export function rooms({ rooms, withheld }) {
 
 /** With no connection, no room may keep the look of its last state. */
 export function lastKnownRooms(home) {
-  const cards = home.rooms.map(({ name, status }) =>
-    card(name, "unknown", quiet(`Last answer: ${STATES[status.state].toLowerCase()}`)),
+  const cards = home.rooms.map(({ name, status, device }) =>
+    card(name, "unknown", quiet(`Last answer: ${(device ?? status.state).toLowerCase()}`)),
   );
   return h("ul", { class: "rooms" }, cards);
 }
@@ -28,24 +28,27 @@ function card(name, state, ...content) {
     "li",
     { class: `room ${state}` },
     h("h3", {}, name),
-    h("p", { class: "state" }, STATES[state]),
+    h("p", { class: "state" }, STATES[state] ?? state),
     content,
   );
 }
 
-function liveRoom({ name, status, chips, sensors }) {
+function liveRoom({ name, status, device, chips, sensors }) {
+  const chip = ({ tone, text }) => h("li", { class: `chip ${tone}` }, text);
+  const marks = h("ul", { class: "chips" }, chips.map(chip));
+  const health = h("ul", { class: "sensors" }, sensors.map(freshness));
+  if (device) return card(name, device, marks, health);
   const { state, n_persons, since, since_exact } = status;
   const people = n_persons > 1 && `about ${n_persons} people`;
   const start = since && `since ${since_exact ? "" : "at least "}${homeTime(since)}`;
   const about = [people, start].filter(Boolean).join(", ");
-  const chip = ({ tone, text }) => h("li", { class: `chip ${tone}` }, text);
   return card(
     name,
     state,
     about && h("p", { class: "about" }, about),
-    h("ul", { class: "chips" }, chips.map(chip)),
+    marks,
     h("p", { class: "abilities" }, abilities(status.can_tell)),
-    h("ul", { class: "sensors" }, sensors.map(freshness)),
+    health,
   );
 }
 

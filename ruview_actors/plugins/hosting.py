@@ -1,33 +1,23 @@
-"""The owner's own tools and actors: what they may see, and how they are kept from doing harm."""
+"""Loads the owner's tools and actors, and keeps their faults from the rest of the bridge."""
 
 import copy
 import importlib
 import inspect
 import logging
-import math
 import re
 import sys
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import attrs
-import msgspec
 import trio
 
-from ruview_actors.access.document import agent_name
-from ruview_actors.access.rules import LOCAL, Identity
-from ruview_actors.access.scopes import Scope
-from ruview_actors.household.snapshot import HomeView, RoomStatus
-from ruview_actors.model.errors import Code, Refusal, SetupError
-from ruview_actors.model.events import Event
-from ruview_actors.model.nodes import NodeFilter
+from ruview_actors.model.errors import SetupError
 from ruview_actors.model.structuring import Invalid, structure
 from ruview_actors.model.text import quoted
-from ruview_actors.settings.layout import visible_rooms
+from ruview_actors.plugins.caller import Caller
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.tools.catalogue import load_catalogue, spellings
-from ruview_actors.tools.gate import declarations
 from ruview_actors.tools.gate.call import Call
 from ruview_actors.tools.gate.declarations import Reach, Tool
 from ruview_actors.tools.gate.schemas import input_schema, output_schema
@@ -39,120 +29,11 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-MAX_WAITING_EVENTS = 1024
 _IMPORT_S = 20.0
 _BACKOFF = Backoff(0.1, 60.0)
 _TOOL_NAME = re.compile(r"(?=.{1,57}$)[a-z][a-z0-9_]*(\.[a-z0-9_]+)*")  # listed in 64 letters
 
 Actor = Child | Supervisor | Callable[["Bridge"], Child | Supervisor]
-
-
-def tool(
-    name: str, title: str, *scopes: str, read_only: bool = True
-) -> Callable[[Callable[..., object]], Tool]:
-    """Declares `handler(caller)` or `handler(caller, arguments)` as a tool that needs `scopes`."""
-    declare = declarations.tool(
-        name,
-        title,
-        *(structure(scope, Scope) for scope in scopes),
-        reach=Reach.GRANTED,
-        read_only=read_only,
-        idempotent=read_only,
-    )
-
-    def checked(handler: Callable[..., object]) -> Tool:
-        if list(handler.__annotations__) != [*inspect.signature(handler).parameters, "return"]:
-            raise TypeError(f"{name}: annotate each of the handler's parameters, and its result")
-        return declare(handler)
-
-    return checked
-
-
-class Caller:
-    """The agent that called an owner's tool, and the home as that agent may see it."""
-
-    def __init__(self, bridge: "Bridge", call: Call) -> None:
-        self._bridge, self._call = bridge, call
-
-    @property
-    def agent(self) -> str:
-        return self._call.who.agent
-
-    @property
-    def simulated(self) -> bool:
-        """Whether the bridge runs on the demo or a replay."""
-        return self._call.settings.demo
-
-    def home(self) -> HomeView:
-        return self._call.snapshot().home(self._sensed())
-
-    def rooms(self) -> list[RoomStatus]:
-        return self._rooms(None)
-
-    def room(self, name: str) -> RoomStatus:
-        """Raises Refusal if the agent may see no such room."""
-        return self._rooms(name)[0]
-
-    def read(self, tool: str, arguments: Mapping[str, object] | None = None) -> Any:
-        """A cache read such as `presence.now`, as this agent's own call. Raises Refusal."""
-        call, known = self._call, self._bridge.find_tool(tool)
-        if known.is_async:
-            raise TypeError(f"{tool} can wait, so use `await caller.call(...)`")
-        encoded = self._bridge.gate.run(known, call.who, call.session, dict(arguments or {}))
-        assert isinstance(encoded, bytes)
-        return msgspec.json.decode(encoded)
-
-    async def call(self, tool: str, arguments: Mapping[str, object] | None = None) -> Any:
-        """Any tool, as this agent's own call. Raises Refusal."""
-        return await self._bridge.call_as(self._call.who, tool, arguments)
-
-    def _rooms(self, name: str | None) -> list[RoomStatus]:
-        sensed, snapshot = self._sensed(), self._call.snapshot()
-        return [snapshot.room(room, sensed) for room in visible_rooms(snapshot.rooms, sensed, name)]
-
-    def _sensed(self) -> NodeFilter:
-        # Asked at each look: a handler that waits may outlast a grant, or meet a pause.
-        call = self._call
-        needs = (*call.operation.needs, Scope.PRESENCE)
-        if denial := call.authority.deny(call.who, needs, None):
-            call.enforce(None, denial)
-        return call.granted(*needs)
-
-
-@contextmanager
-def following_events(bridge: "Bridge", agent: str) -> Iterator[AsyncIterator[Event]]:
-    who, needs = Identity(agent_name(agent), LOCAL), (Scope.EVENTS,)
-    authority = bridge.gate.authority
-    denial = authority.deny(who, needs, None)
-    reason = denial.reason if denial else "granted"
-    authority.audit.record(who.agent, "events.follow", None, not denial, reason)
-    if denial and not denial.temporary:
-        raise Refusal(Code.POLICY_DENIED, denial.message)
-    sender, receiver = trio.open_memory_channel[Event](math.inf)
-
-    def offer(old: Event | None, event: Event) -> None:
-        waiting = sender.statistics().current_buffer_used
-        if old is None and waiting <= MAX_WAITING_EVENTS and not authority.deny(who, needs, None):
-            granted = authority.granted(who.agent, needs)
-            if event.subject.is_visible(granted):
-                sender.send_nowait(event.shown(bridge.settings.time_zone, granted))
-
-    with bridge.household.changes.listening(Event, offer):
-        yield _Events(receiver)
-
-
-@attrs.frozen
-class _Events:
-    _receiver: trio.MemoryReceiveChannel[Event]
-
-    def __aiter__(self) -> "_Events":
-        return self
-
-    async def __anext__(self) -> Event:
-        if self._receiver.statistics().current_buffer_used > MAX_WAITING_EVENTS:
-            message = f"The reader fell over {MAX_WAITING_EVENTS} events behind, and missed some."
-            raise Refusal(Code.LIMIT_EXCEEDED, message)
-        return await self._receiver.receive()
 
 
 class Plugins:
