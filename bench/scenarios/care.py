@@ -1,11 +1,13 @@
-"""No sign of life, and days, on real homes that have motion sensors and no real emergency.
+"""Care in real homes.
 
-Run it with `--homes FOLDER`, which holds `casas*/events.txt.gz` and `homeassist*/dataset.csv.gz`.
+Two public records, from CASAS (30 days) and HomeAssist (116 days). Both are of motion sensors, and
+hold no real emergency. The defaults were chosen on these same two, so expect others to do worse.
+Add `--homes FOLDER`, which holds `casas*/events.txt.gz` and `homeassist*/dataset.csv.gz`.
+
 Scoring starts after 14 days, and every incident counts as false. For the delay, the record is cut
-after each of 1,000 random five-minute spells of activity that have no door in them or in the five
-minutes before, and the clock runs on from the end of the spell. The defaults were chosen on these
-same homes. A change of habit is laid over each week in turn: rising by keeping her in bed for 80
-minutes more, and night visits by adding three.
+after each of 1,000 random five-minute spells of activity that have no door in them or in the spell
+before. A change of habit is laid over three days from each start: the morning is moved 80 minutes
+later, or three visits are added to the night. The time of the backtest is that of the processor.
 """
 
 import copy

@@ -71,18 +71,21 @@ class Inactivity:
                 incident, movement_resumed=True, movement_resumed_ms=to_ms(now)
             )
             self._resident.tell(incident, resumed)
+            self._learn(Silence(incident.timestamp_ms // 1000, 0, 0, "", False, alerted=True))
         elif state.spoilt_at < began_at <= now - SHORTEST_S and not (
             state.away
             or any(now - n.signs.lost_at < _DEAD_AFTER_S for n in self._resident.silent())
         ):
             length_s, clock_s = round(now - began_at), self._clock_s(began_at)
-            silence = Silence(round(began_at), length_s, clock_s, where.node_id, where.out)
-            self.routine.learn(silence, self._config.history.retention_days)
-            self.routine_changed = True
+            self._learn(Silence(round(began_at), length_s, clock_s, where.node_id, where.out))
 
     def expire(self, proved_at: float) -> None:
         oldest_at = proved_at - self._config.history.retention_days * DAY_S
         self.routine_changed |= self.routine.forget(lambda silence: silence.began_at < oldest_at)
+
+    def _learn(self, silence: Silence) -> None:
+        self.routine.learn(silence, self._config.history.retention_days)
+        self.routine_changed = True
 
     def _limit(self, at: float, room: Sequence[str] | None) -> Limit:
         clock_s, is_night = self._clock_s(at), self._config.primitives.is_night
@@ -90,7 +93,9 @@ class Inactivity:
         limit = self.routine.limit(
             clock_s, room, night=night, out=self._resident.state.whereabouts.out
         )
-        return Limit(limit.seconds * self._config.inactivity.patience, limit.usual_s)
+        return Limit(
+            limit.seconds * self._config.inactivity.patience * self.routine.leniency, limit.usual_s
+        )
 
     def _clock_s(self, at: float) -> int:
         local = datetime.fromtimestamp(at, self._resident.zone)

@@ -36,33 +36,26 @@ from ruview_actors.household.memory import (
 from ruview_actors.household.node import NodeState
 from ruview_actors.household.reports import Checkpoint, Output, Report, Stretch
 from ruview_actors.household.resident import CareState
-from ruview_actors.household.rooms import Place, RoomState, seen_by_one
+from ruview_actors.household.rooms import Place, RoomState
 from ruview_actors.household.routine import Routine
 from ruview_actors.household.snapshot import (
-    NO_DATA,
     ROOM_PRIMITIVES,
-    STALE,
     NodeView,
     Snapshot,
     States,
 )
 from ruview_actors.household.telling import Teller
 from ruview_actors.household.timers import SLACK_S
-from ruview_actors.model.events import STAY, Event, Fault
+from ruview_actors.household.views import add_published, node_view
+from ruview_actors.model.events import STAY, Event
 from ruview_actors.model.nodes import NodeId, natural_order
 from ruview_actors.model.readings import MAX_FRESH_S, Primitive, Upstream
-from ruview_actors.model.times import to_ms
 from ruview_actors.settings.layout import Room
 from ruview_actors.settings.resolved import Settings
 
 CHECKPOINT_S = 15.0
 _REJUDGE_S = 1.0  # while nothing else changes, rates are looked at this often
 _RECENT_MOVES = 64
-_OF_STILLNESS = (
-    Primitive.NO_MOVEMENT,
-    Primitive.SOMEONE_SLEEPING,
-    Primitive.ELDERLY_INACTIVITY_ANOMALY,
-)
 
 
 class Machine:
@@ -462,72 +455,21 @@ class Machine:
             place.nodes, place.nodes, self.now, self._limits
         )
         for node in place.nodes:
-            self._add_published(states, node)
+            add_published(states, node, self.now)
         return states
 
-    def _add_published(self, states: States, node: NodeState) -> None:
-        """RuView's own states replace ours. But its score barely moves for a fall."""
-        if node.latest.published and node.is_heard(self.now):
-            for name, (state, expires_at) in node.latest.published.items():
-                if name in _OF_STILLNESS and not (state.active or node.presence.tells_stillness):
-                    continue  # it would say "no" whatever happened
-                if name in states and self.now < expires_at and not states[name].event_id:
-                    states[name] = state
-
     def _publish(self, place: Place, node: NodeState, own: States, shared: States) -> NodeView:
-        presence, now = node.presence, self.now
-        if heard := node.is_heard(now):
-            if node.latest.published:
-                self._add_published(own := dict(own), node)
-            primitives = alone = NO_DATA | own | shared
-            if len(place.nodes) > 1:
-                part = seen_by_one(shared, node)
-                part[Primitive.FALL_RISK_ELEVATED] = fall_risk(
-                    place.nodes, [node], now, self._limits
-                )
-                self._add_published(part, node)
-                alone = primitives | part
-        else:
-            primitives = alone = STALE if node.heard_at else NO_DATA
-        fault = Fault.NEVER_QUIET if node.signs.restless else None
-        if node.flag and node.flag.is_stuck(node.watch):
-            fault = Fault.FALL_FLAG_STUCK
-        view = NodeView(
-            node_id=node.node_id,
-            room=place.room,
-            simulator=place.simulator,
-            kind=node.kind,
-            is_on=node.signs.on,
-            heard=heard,
-            live=node.watch.running,
-            present=presence.present,
-            when_last_fresh=presence.when_last_fresh,
-            since_ms=_ms(presence.since_at),
-            since_exact=presence.since_exact,
-            n_persons=presence.n_persons,
-            last_sensed_ms=_ms(presence.sensed_at),
-            last_fall_ms=_ms(node.flag.last_at) if node.flag else None,
-            tells_stillness=presence.tells_stillness,
-            gives_rates=node.gives_rates,
-            flags_falls=node.flag is not None,
-            fault=fault,
-            primitives=primitives,
-            own_primitives=alone,
-        )
+        view = node_view(place, node, own, shared, self.now, self._limits)
         before = self.snapshot.nodes.get(node.node_id)
         self.snapshot.nodes[node.node_id] = view
         if (
             before is None
             or (before.present, before.primitives, before.own_primitives)
-            != (view.present, primitives, alone)
+            != (view.present, view.primitives, view.own_primitives)
             or (node.kind and before.is_on is not view.is_on)
         ):
             self._output.views.append((before, view))
         return view
-
-
-def _ms(at: float) -> int | None:
-    return to_ms(at) if at else None
 
 
 def _shifted(report: Report, seconds: float) -> Report:

@@ -26,6 +26,7 @@ _FADE = 3  # seconds of a silence's length, for each second that it began furthe
 _OTHER_ROOM = 0.7
 _OTHER_HOURS = 0.5  # in the same room
 _NIGHT_MARGIN = 1.5  # a false alert costs most at night
+_LENIENCY_STEP, _MOST_LENIENCY = 0.1, 1.6
 _LONGEST = 8
 _MARGIN, _SPREAD, _GRACE_S = 1.4, 2.25, 900
 
@@ -36,6 +37,7 @@ class Silence(Struct, array_like=True, gc=False):
     clock_s: int  # into the local day, when it began
     node_id: str  # of the sign before it
     out: bool  # a door came between
+    alerted: bool = False  # then only that is kept, and not its length
 
 
 class Limit(Struct, frozen=True, gc=False):
@@ -48,7 +50,13 @@ class Routine(Struct):
 
     @property
     def days(self) -> int:
-        return len({silence.began_at // DAY_S for silence in self.silences})
+        return len({silence.began_at // DAY_S for silence in self.silences if not silence.alerted})
+
+    @property
+    def leniency(self) -> float:
+        """What it alerts on is never learnt, so without this a new habit would alert for ever."""
+        repeats = sum(silence.alerted for silence in self.silences) - 1
+        return min(1 + _LENIENCY_STEP * max(0, repeats), _MOST_LENIENCY)
 
     def learn(self, silence: Silence, retention_days: float) -> None:
         """It keeps a number of days, and not of seconds, so that a wrong clock erases little."""
@@ -68,8 +76,10 @@ class Routine(Struct):
         starts = [silence.began_at for silence in self.silences]
 
         def is_new(theirs: Silence) -> bool:
-            index = bisect_left(starts, theirs.began_at + theirs.length_s - 60) - 1
-            return index < 0 or starts[index] + self.silences[index].length_s < theirs.began_at + 60
+            slack_s = -60 if theirs.alerted else 60  # two that only touch are two
+            index = bisect_left(starts, theirs.began_at + theirs.length_s - slack_s) - 1
+            ended_at = starts[index] + self.silences[index].length_s if index >= 0 else 0
+            return ended_at < theirs.began_at + slack_s
 
         new = filter(is_new, other.silences)
         self.silences = sorted([*self.silences, *new], key=_began)

@@ -159,6 +159,19 @@ def test_what_is_not_routine_is_not_learnt(tmp_path, cause):
     assert "up to 40 min" in house.told("inactivity")[0].message
 
 
+def test_a_new_habit_stops_alerting_but_one_emergency_changes_nothing(tmp_path):
+    house = House(tmp_path)
+    live(house, 12)
+    for _ in range(12):
+        house.pulse("kitchen", 0)
+        house.wait(1.9 * HOUR)
+        while house.now % 86_400 != 8 * HOUR:
+            house.pulse("kitchen", 0)
+            house.wait(min(2400, (8 * HOUR - house.now) % 86_400))
+        house.restart()
+    assert [time[3:] for time in times(house, "inactivity")] == ["09:30", "09:30", "09:39", "09:48"]
+
+
 def test_away_holds_back_until_she_is_sensed_again(tmp_path):
     house = House(tmp_path, FLAT + rule(when="unseen", between="05:00-10:00"))
     house.pulse("kitchen")
