@@ -102,7 +102,8 @@ class Alerter:
         untold = [event for event, sent_ms in waiting if sent_ms is None and may_alert(event)]
         told = [each for each in waiting if each.sent_ms is not None]
         still_open = [each for each in told if each.event.is_open]
-        jobs = [await self._first_word(event) for event in reversed(untold)]
+        untold.sort(key=lambda event: event.timestamp_ms, reverse=True)
+        jobs = [await self._first_word(event) for event in untold]
         if to_repeat := [each for each in still_open if may_alert(each.event)]:
             jobs.append(self._reminder(to_repeat))
         jobs += [await self._all_clear(e, len(still_open)) for e, _ in told if e.acknowledged]

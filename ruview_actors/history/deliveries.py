@@ -1,14 +1,14 @@
 """What each alert rule has yet to send, and what it must remember. Everything here blocks."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Collection
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import msgspec
 from msgspec import structs
 
-from ruview_actors.model.events import Event
+from ruview_actors.model.events import INCIDENTS, Event
 from ruview_actors.storage.sqlite import transaction
 
 
@@ -26,13 +26,15 @@ class Deliveries:
     def together(self) -> AbstractContextManager[None]:
         return transaction(self._database)
 
-    def waiting(self, route: str, kinds: Iterable[str], limit: int) -> list[Delivery]:
-        """Those never sent, oldest first; then the acknowledged; then the newest of the rest."""
+    def waiting(self, route: str, kinds: Collection[str], limit: int) -> list[Delivery]:
+        """Those never sent; then the acknowledged; then the rest. Of incidents the newest comes
+        first, so that no number of stuck ones can hide it, and of other events the oldest.
+        """
         rows = self._database.execute(
             "SELECT seq, body, sent_ms FROM events JOIN deliveries USING (seq) "
             "WHERE route = ? AND kind IN (SELECT value FROM json_each(?)) "
-            "ORDER BY CASE WHEN sent_ms IS NULL THEN seq ELSE 1 << 62 END, "
-            "acknowledged DESC, seq DESC LIMIT ?",
+            "ORDER BY sent_ms IS NOT NULL, sent_ms IS NOT NULL AND NOT acknowledged, "
+            f"seq {'DESC' if set(kinds) & set(INCIDENTS) else 'ASC'} LIMIT ?",
             (route, msgspec.json.encode(list(kinds)).decode(), limit),
         )
         return [

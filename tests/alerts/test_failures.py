@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 import trio
 
+from ruview_actors.alerts.ledger import IN_HAND
 from ruview_actors.alerts.routes import routes_of
 from ruview_actors.cli.alerts import run_drill
 from ruview_actors.cli.diagnosis.files import check_files
@@ -151,3 +152,14 @@ async def test_an_upgrade_sends_no_all_clear_for_old_incidents(tmp_path, wall, w
     async with open_rig(tmp_path, wall, webhook.rule('kinds = ["fall"]')) as rig:
         await go_by(rig, 3)
     assert set(kinds(webhook)) == {"fall"}
+
+
+async def test_no_number_of_refused_falls_hides_a_new_one(tmp_path, wall, webhook):
+    webhook.refuses = lambda body: json.loads(body)["node_id"] != "200" and 422
+    async with open_rig(tmp_path, wall, webhook.rule()) as rig:
+        for node in range(IN_HAND + 1):
+            rig.feed(str(node), fall=True)
+        await rig.settle()
+        rig.feed("200", fall=True)
+        await delivered(rig, webhook, 1)
+    assert [alert["node_id"] for alert in webhook.alerts] == ["200"]

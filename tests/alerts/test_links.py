@@ -114,3 +114,15 @@ def test_apprise_carries_the_words_and_the_link(home, webhook):
     assert "secret" not in done.stdout + done.stderr
     (sent,) = webhook.alerts
     assert (sent["title"], "/acknowledge?t=" in sent["message"]) == ("Test alert", True)
+
+
+def test_a_pause_from_the_shell_is_told_and_lets_falls_through(home, upstream, webhook):
+    home.configure(webhook.rule())
+    with home.serve():
+        upstream.wait_connected()
+        home.run("policy", "pause", "--for", "2h", "--keep-falls")
+        assert wait_for(lambda: webhook.alerts)[0]["message"].endswith("Only falls will alert.")
+        upstream.send(edge_vitals(1, fall_detected=True))
+        wait_for(lambda: kinds(webhook) == ["paused", "fall"])
+        home.run("policy", "resume")
+        wait_for(lambda: kinds(webhook) == ["paused", "fall", "resumed"])
