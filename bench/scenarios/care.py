@@ -1,7 +1,8 @@
 """Care in real homes.
 
-Two public records, from CASAS (30 days) and HomeAssist (116 days). Both are of motion sensors, and
-hold no real emergency. The defaults were chosen on these same two, so expect others to do worse.
+Two public records: 30 days from CASAS (Cook, Crandall, Thomas and Krishnan), with its own labels,
+and 116 from HomeAssist (Consel, Dupuy and Sauzéon). Both are of motion sensors, and hold no real
+emergency. The defaults were chosen on these same two, so expect others to do worse.
 Add `--homes FOLDER`, which holds `casas*/events.txt.gz` and `homeassist*/dataset.csv.gz`.
 
 Scoring starts after 14 days, and every incident counts as false. For the delay, the record is cut

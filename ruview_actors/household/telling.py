@@ -64,7 +64,8 @@ class Teller:
         due_at, now, state = math.inf, self._now, place.state
         for node, view in zip(place.nodes, views, strict=True):
             node_id = node.node_id
-            quiet_at = max(node.latest.heard_at, since_at)
+            # A sensor that does not repeat itself was heard until the moment it was lost.
+            quiet_at = max(node.latest.heard_at, node.signs.lost_at if node.kind else 0, since_at)
             silent_at = quiet_at + self._settings.config.history.silent_after_s
             if now < silent_at:
                 due_at = min(due_at, silent_at)

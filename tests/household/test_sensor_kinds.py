@@ -33,8 +33,10 @@ def test_an_occupancy_sensor_holds_someone_who_is_still(house):
 
 
 def test_an_unavailable_sensor_is_unknown_and_silent(house):
-    house.set("radar", None)
-    house.wait(60)
+    house.set("radar", None, heard_at=0, read_at=0)  # as the cache gives it
+    house.wait(20)
+    assert house.told("node_silent") == []
+    house.wait(40)
     assert (house.room("Kitchen").state, house.room("Kitchen").rests_on) == ("unknown", ["radar"])
     assert [event.node_id for event in house.told("node_silent")] == ["radar"]
 
