@@ -66,7 +66,7 @@ class Care:
             self._note_sight(node, now)
         if signs.restless is not was_restless:
             state.spoilt_at = self.due_at = now
-            state.sign_at = self.resident.moved_at(now)
+            state.sign_at = self.resident.moved_at(now) or now  # no other may ever have moved
         if signs.restless:
             return began
         if began:

@@ -31,11 +31,8 @@ class Inactivity:
 
     def judge(self, now: float) -> float:
         """Return when to look again."""
-        state, sight, settings = (
-            self._resident.state,
-            self._resident.state.sight,
-            self._config.inactivity,
-        )
+        state, settings = self._resident.state, self._config.inactivity
+        sight = state.sight
         if state.incident or state.away or sight.blind_at or not settings.enabled:
             return math.inf
         if all(node.signs.restless for node in self._resident.inside()):

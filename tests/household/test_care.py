@@ -82,6 +82,20 @@ def test_a_sensor_that_stays_on_is_no_sign_of_life(tmp_path, sensor):
     assert len(house.told("inactivity")) == 1
 
 
+@pytest.mark.parametrize("other", [True, False])
+def test_a_fan_hides_a_silence_for_only_a_day_and_its_stopping_is_none(tmp_path, other):
+    house = House(tmp_path)
+    if other:
+        house.pulse("bath")
+    for _ in range(25 * 30):
+        house.pulse("bed", 20)
+        house.wait(100)
+        if not other and house.room("Bedroom").faults:
+            break
+    house.wait(HOUR)
+    assert times(house, "inactivity") == ["11T08:00"] * other
+
+
 def test_an_outing_is_allowed_but_not_for_ever(tmp_path):
     house = House(tmp_path)
     live(house, 12)
