@@ -5,7 +5,7 @@ import pytest
 from ruview_actors.alerts.routes import routes_of
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.nodes import ALL_NODES
-from tests.alerts.waiting import UTC, delivered
+from tests.alerts.waiting import UTC, delivered, go_by
 from tests.support.mosquitto import Mosquitto
 from tests.support.rig import open_rig, settings_for
 from tests.support.webhook import Webhook
@@ -69,8 +69,8 @@ async def test_a_pause_holds_alerts_back(tmp_path, wall, webhook):
         rig.feed("1", fall=True)
         await delivered(rig, webhook, 1)
         await rig.set_policy({"paused": True})
-        paused_at = wall.current_time()
-        await rig.until(lambda: wall.current_time() > paused_at + 300, step=5)
+        await delivered(rig, webhook, 2)
+        await go_by(rig, 300, step=5)
         assert [alert["kind"] for alert in webhook.alerts] == ["fall", "paused"]
         await rig.set_policy({})
         await delivered(rig, webhook, 4)
