@@ -1,1 +1,1 @@
-"""MCP without I/O: bytes in, bytes out, the same for every transport."""
+"""MCP for every transport: bytes in, bytes out. It uses Trio to wait, and touches no socket."""
