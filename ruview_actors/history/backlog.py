@@ -59,6 +59,7 @@ class Backlog:
         self.spans: deque[Span] = deque(maxlen=MAX_SPANS)  # what finds no room shows as a gap
         self.progress: Checkpoint | None = None  # how far the slices reach, until that is stored
         self.told_elsewhere: set[str] = set()  # incidents that another process alerts
+        self.writes = 0
         self.urgent = trio.Event()
 
     def __bool__(self) -> bool:
@@ -67,6 +68,10 @@ class Backlog:
     @property
     def has_events(self) -> bool:
         return bool(self._incidents or self._changes)
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._changes) or any(is_new for _, is_new in self._incidents.values())
 
     @property
     def has_checkpoint(self) -> bool:
@@ -135,6 +140,7 @@ class Backlog:
         return Batch(list(islice(falls, _BATCH)), [], [], {}, None)
 
     def stored(self, batch: Batch) -> None:
+        self.writes += 1
         for incident, _ in batch.incidents:
             latest, _ = self._incidents.pop(incident.event_id, (incident, False))
             if latest is not incident:

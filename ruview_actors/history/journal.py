@@ -140,19 +140,7 @@ class Journal:
 
     def _amend_fall(self, fall: Event, is_new: bool, likeness: Likeness) -> bool:
         """Bring the stored form of `fall` up to date, if there is one, under whatever id."""
-        at_ms, (stalled_ms, woke_ms) = fall.timestamp_ms, likeness.stall_ms
-        last_ms = woke_ms if abs(at_ms - stalled_ms) < _SKEW_MS else at_ms
-        # Processes that hear different nodes of a room see its fall begin at different times.
-        row = self._database.execute(
-            "SELECT seq, body FROM events INDEXED BY falls_by_time WHERE kind = 'fall' "
-            "AND timestamp_ms BETWEEN ? AND ? AND json_extract(body, '$.room') = ? AND seq > ? "
-            "ORDER BY seq DESC",
-            (at_ms - _BURST_MS, last_ms + _BURST_MS, fall.room, is_new * likeness.after_cursor),
-        ).fetchone()
-        if row is None and not is_new:  # its time has been corrected
-            query = "SELECT seq, body FROM events WHERE event_id = ?"
-            row = self._database.execute(query, (fall.event_id,)).fetchone()
-        if row is None:
+        if (row := self._stored_form(fall, is_new, likeness)) is None:
             return False
         merged = stored = msgspec.json.decode(row[1], type=Event)
         if (fall.flagged_until_ms or 0) >= (stored.flagged_until_ms or 0) - _SKEW_MS:
@@ -168,6 +156,23 @@ class Journal:
         if (merged := acknowledged_as(fall, merged)) != stored:
             self._rewrite(row[0], merged)
         return True
+
+    def _stored_form(self, fall: Event, is_new: bool, likeness: Likeness) -> tuple[int, str] | None:
+        query = "SELECT seq, body FROM events WHERE event_id = ?"
+        named: tuple[int, str] | None
+        named = None if is_new else self._database.execute(query, (fall.event_id,)).fetchone()
+        if named and named[0] > likeness.after_cursor:
+            return named
+        at_ms, (stalled_ms, woke_ms) = fall.timestamp_ms, likeness.stall_ms
+        last_ms = woke_ms if abs(at_ms - stalled_ms) < _SKEW_MS else at_ms
+        # Processes that hear different nodes of a room see its fall begin at different times.
+        row = self._database.execute(
+            "SELECT seq, body FROM events INDEXED BY falls_by_time WHERE kind = 'fall' "
+            "AND timestamp_ms BETWEEN ? AND ? AND json_extract(body, '$.room') = ? AND seq > ? "
+            "ORDER BY seq DESC",
+            (at_ms - _BURST_MS, last_ms + _BURST_MS, fall.room, is_new * likeness.after_cursor),
+        ).fetchone()
+        return row or named
 
     def _amend_incident(self, incident: Event) -> bool:
         """As for a fall. Two processes may judge one silence a moment apart."""

@@ -112,8 +112,12 @@ class History:
             await self._household.checkpoint()
 
         def is_behind() -> bool:
-            return bool(backlog or backlog.has_checkpoint) if with_minutes else backlog.has_events
+            if with_minutes:
+                return bool(backlog or backlog.has_checkpoint)
+            # Later word on falls can keep coming for as long as they are flagged.
+            return backlog.has_news or (backlog.has_events and backlog.writes < enough_writes)
 
+        enough_writes = backlog.writes + 2  # the one under way, and the next
         with trio.move_on_after(PATIENCE_S):
             while is_behind() and writer.role is Role.LEADING and not writer.problem:
                 backlog.urgent.set()
