@@ -172,7 +172,7 @@ class Journal:
             "ORDER BY seq DESC",
             (at_ms - _BURST_MS, last_ms + _BURST_MS, fall.room, is_new * likeness.after_cursor),
         ).fetchone()
-        return row or named
+        return (row[0], row[1]) if row else named
 
     def _amend_incident(self, incident: Event) -> bool:
         """As for a fall. Two processes may judge one silence a moment apart."""

@@ -7,6 +7,7 @@ knock that lets a caller in, and the answer by which the caller knows that it is
 import os
 import socket
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -16,6 +17,7 @@ VERSION = b"1"
 SUFFIX = ".door"
 BEAT_S = 0.5  # `serve` sends an empty line this often
 SILENCE_S = 2.5  # after which it counts as frozen
+_SOURCE_VARIABLES = ("RUVIEW_SENSING_SERVER_URL", "RUVIEW_HOST", "RUVIEW_PORT", "RUVIEW_MQTT_URL")
 
 
 def knock(data_dir: str, agent: str, tools: str = "") -> socket.socket | None:
@@ -29,12 +31,19 @@ def knock(data_dir: str, agent: str, tools: str = "") -> socket.socket | None:
                 connection.settimeout(SILENCE_S)
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 connection.connect(("127.0.0.1", int(port)))
-                terms = (text.encode().hex().encode() for text in (agent, tools))
+                terms = (text.encode().hex().encode() for text in (agent, tools, sources()))
                 connection.sendall(b" ".join((secret, *terms)) + b"\n")
                 if connection.recv(len(answer)) == answer:
                     return connection
         connection.close()
     return None
+
+
+def sources() -> str:
+    """Stands for the addresses in this process's environment. Empty if it names none."""
+    values = (os.environ.get(name, "").strip() for name in _SOURCE_VARIABLES)
+    named = " ".join(value for value in values if value.lower() not in ("", "off"))
+    return named and f"{zlib.crc32(os.fsencode(named)):x}"
 
 
 def _doors(data_dir: str) -> Iterator[str]:

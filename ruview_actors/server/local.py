@@ -15,6 +15,7 @@ from ruview_actors.access.document import agent_name
 from ruview_actors.access.rules import LOCAL, Identity
 from ruview_actors.bridge import Bridge
 from ruview_actors.model.errors import SetupError
+from ruview_actors.model.readings import LinkState
 from ruview_actors.places import create_file, remove
 from ruview_actors.relay import door
 from ruview_actors.server.protocol.core import Core
@@ -76,11 +77,13 @@ class _Door:
 
     async def _receive(self, stream: trio.SocketStream) -> None:
         try:
-            secret, agent, tools = (await self._knock_of(stream)).split(b" ")
+            secret, *terms = (await self._knock_of(stream)).split(b" ")
             if not hmac.compare_digest(secret, self._secret) or not self._callers.available_tokens:
                 return
-            who = Identity(agent_name(bytes.fromhex(agent.decode()).decode()), LOCAL)
-            core = self._core_for(bytes.fromhex(tools.decode()).decode())
+            agent, tools, sources = (bytes.fromhex(term.decode()).decode() for term in terms)
+            if sources not in ("", door.sources()) and self._is_cut_off():
+                return  # the caller may have the right address, where this process has a wrong one
+            who, core = Identity(agent_name(agent), LOCAL), self._core_for(tools)
             await self._bridge.started.wait()
             await stream.send_all(self._answer)
         except (ValueError, SetupError, trio.BrokenResourceError):
@@ -88,6 +91,12 @@ class _Door:
         descriptor = stream.socket.fileno()
         async with self._callers:
             await StdioTransport(core, who, descriptor, descriptor).serve_relay()
+
+    def _is_cut_off(self) -> bool:
+        return not any(
+            link.state is LinkState.CONNECTED or not (link.last_error or link.optional)
+            for link in self._bridge.cache.upstreams.values()
+        )
 
     async def _knock_of(self, stream: trio.SocketStream) -> bytes:
         """Empty if none comes. The longest silent give way, so that none can block the door."""

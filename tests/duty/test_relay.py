@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from tests.duty.asking import fall, grant_all, hears, is_leading
+from tests.duty.asking import alerted, fall, grant_all, hears, is_leading, wait_until_sent
 from tests.support.faults import frozen
 from tests.support.frames import edge_vitals
-from tests.support.upstream import wait_for
+from tests.support.upstream import FakeUpstream, wait_for
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="each runs its own bridge there")
 
@@ -78,13 +78,27 @@ def test_a_conversation_moves_to_serve_and_back_unnoticed(home, upstream, ending
         assert json.loads(answer["result"]["content"][0]["text"])["events"][0]["kind"] == "fall"
 
 
+def test_a_serve_with_a_wrong_address_does_not_deafen_a_stdio_with_the_right_one(home, webhook):
+    home.configure(webhook.rule())
+    with FakeUpstream() as wrong, FakeUpstream() as right:
+        wrong.refuse_with = 404
+        home.env["RUVIEW_SENSING_SERVER_URL"] = wrong.url
+        with home.serve() as server:
+            wait_for(lambda: server.client().call("node.list")["upstreams"][0]["last_error"])
+            home.env["RUVIEW_SENSING_SERVER_URL"] = right.url
+            with home.stdio():
+                right.send(fall())
+                wait_until_sent(home, 1)
+    assert len(alerted(webhook)) == 1
+
+
 def test_only_a_reader_of_the_home_gets_in_and_only_serve_is_believed(home):
     with home.serve():
         (door,) = (home.path / "run").glob("*.door")
         assert not (door.stat().st_mode | door.parent.stat().st_mode) & 0o077
         version, port, secret, answer = door.read_bytes().split()
         with socket.create_connection(("127.0.0.1", int(port))) as stranger:
-            stranger.sendall(b"0" * 64 + b" " + b"local".hex().encode() + b" \n")
+            stranger.sendall(b"0" * 64 + b" " + b"local".hex().encode() + b"  \n")
             assert stranger.recv(100) == b""
         door.write_bytes(b" ".join((version, port, secret, answer[::-1])))
         assert "started for this command" in home.run("call", "node.list").stderr
