@@ -159,8 +159,9 @@ class Journal:
 
     def _stored_form(self, fall: Event, is_new: bool, likeness: Likeness) -> tuple[int, str] | None:
         query = "SELECT seq, body FROM events WHERE event_id = ?"
-        named: tuple[int, str] | None
-        named = None if is_new else self._database.execute(query, (fall.event_id,)).fetchone()
+        named: tuple[int, str] | None = (
+            None if is_new else self._database.execute(query, (fall.event_id,)).fetchone()
+        )
         if named and named[0] > likeness.after_cursor:
             return named
         at_ms, (stalled_ms, woke_ms) = fall.timestamp_ms, likeness.stall_ms
