@@ -1,6 +1,7 @@
 """Reads and atomically rewrites policy.json. Everything here blocks."""
 
 import os
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from ruview_actors.model.errors import SetupError
 from ruview_actors.storage.reserve import with_room
 
 _LOCK_TIMEOUT_S = 20
+_SYNC_PATIENCE_S = 4.0
 
 
 def read_content(path: Path) -> bytes | None:
@@ -60,6 +62,24 @@ def _pause_marker(path: Path) -> Path:
     return Path(f"{path.resolve()}.paused")
 
 
+def _sync_unless_it_hangs(descriptor: int) -> None:
+    """A revocation or a pause must take effect even then. Closes the descriptor."""
+    failures: list[OSError] = []
+
+    def sync() -> None:
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            failures.append(error)
+        finally:
+            os.close(descriptor)
+
+    (thread := threading.Thread(target=sync, daemon=True)).start()
+    thread.join(_SYNC_PATIENCE_S)
+    if failures:
+        raise failures[0]
+
+
 def edit_policy(path: Path, change: Callable[[Document], Document]) -> Document:
     """Apply `change` under a lock. A broken file raises SetupError and is left alone."""
     # Renaming onto a symbolic link would replace the link and leave its target stale.
@@ -71,7 +91,7 @@ def edit_policy(path: Path, change: Callable[[Document], Document]) -> Document:
         with draft.open("wb") as file:
             file.write(content)
             file.flush()
-            os.fsync(file.fileno())
+            _sync_unless_it_hangs(os.dup(file.fileno()))
         draft.replace(path)
 
     try:

@@ -39,6 +39,12 @@ def test_a_server_stops_when_told_to_although_its_disk_hangs(home, upstream, fau
             assert server.process.wait(60) == 0
 
 
+def test_a_revocation_takes_effect_while_the_disk_hangs(home, faults):
+    token = home.token("thief")
+    with home.serve() as server, faults.hanging_disk(), home.started("token", "revoke", "thief"):
+        wait_for(lambda: server.client(token).http(body={"method": "x"}).status == 401)
+
+
 def test_safety_actions_work_on_a_full_disk(disk, home, upstream, webhook):
     grant_all(home)
     token = home.token("carer")

@@ -87,7 +87,7 @@ def test_a_read_only_home_alerts_each_fall_once(disk, home, upstream, webhook, t
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", [1, 2, 3])
 def test_random_orders_of_start_freeze_thaw_and_kill(home, upstream, webhook, seed):
     grant_all(home)
     home.configure(webhook.rule())
@@ -95,13 +95,14 @@ def test_random_orders_of_start_freeze_thaw_and_kill(home, upstream, webhook, se
     rng, running, stopped = random.Random(seed), [], []
     with ExitStack() as stack:
         for count in range(1, 16):
-            action = rng.choice(["start", "freeze", "thaw", "kill"])
+            action = rng.choice(["start", "freeze", "freeze", "thaw", "kill"])
             if action == "thaw" and stopped:
                 server, freeze = stopped.pop(rng.randrange(len(stopped)))
                 freeze.close()
                 running.append(server)
             elif action in ("freeze", "kill") and len(running) > 1:
-                server = running.pop(rng.randrange(len(running)))
+                holders = [each for each in running if is_leading(each.client())]
+                running.remove(server := rng.choice(holders * 4 + running))
                 if action == "kill":
                     server.process.kill()
                 else:

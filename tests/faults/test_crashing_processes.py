@@ -33,7 +33,7 @@ def test_every_actor_crashes_in_random_order_under_load(home, upstream, tmp_path
         jobs = crowd.jobs(pause_s=0.02)
         with repeating(jobs) as outcomes:
             for path in paths:
-                time.sleep(0.3)  # a faster run of crashes would rightly end the process
+                time.sleep(0.55)  # a faster run of crashes would rightly end the process
                 wait_for(lambda path=path: actors.crash(path))
             stream = bystander.stream()
             upstream.stream(lambda: [edge_vitals(1, rssi=random.randrange(-90, -30))])
