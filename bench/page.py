@@ -15,6 +15,17 @@ from bench.results import Bars, Row
 
 PAGE = ROOT / "docs" / "performance.md"
 _SECTION = re.compile(r"<!-- bench:(\w+) -->\n(.*?)<!-- /bench:\1 -->", re.DOTALL)
+_HEADLINES = {  # which rows of a scenario open the page
+    "throughput": "ruview_actors|fastest peer",
+    "latency": "1,000 clients.*ruview_actors.*median \\|",
+    "endurance": "p99 over|worst",
+    "features": "over plain",
+    "push": "bare loop",
+    "stdio": "beside `serve`",
+    "ingest": "50 frames/s|At rest",
+    "memory": "every read",
+    "history": "Fall packet",
+}
 
 
 def publish(name: str, description: str, results: Sequence[Row | Bars], page: Path = PAGE) -> None:
@@ -53,13 +64,20 @@ def _table(rows: Sequence[Row]) -> str:
 
 
 def _summary(text: str) -> str:
-    lines = [_line(["Scenario", "Targets met", "Missed"]), _line(["---"] * 3)]
-    for _, content in _SECTION.findall(text):
+    """One screen: the headline rows, and a link to each scenario with its targets met."""
+    lines = [_line(["Scenario", "Measure", "Figure", "Target", "Result"]), _line(["---"] * 5)]
+    links = []
+    for name, content in _SECTION.findall(text):
         if heading := re.search(r"^## (.*)", content, re.MULTILINE):
+            for row in re.findall(r"^\| (.*) \|$", content, re.MULTILINE):
+                if name in _HEADLINES and re.search(_HEADLINES[name], row):
+                    measure, *cells = row.split(" | ")[:4]
+                    lines.append(_line([heading[1], measure, *cells]))
             anchor = re.sub(r"[^\w -]", "", heading[1].lower()).replace(" ", "-")
-            counts = (str(content.count(f"| {word} |")) for word in ("met", "missed"))
-            lines.append(_line([f"[{heading[1]}](#{anchor})", *counts]))
-    return "\n".join(lines)
+            met, missed = (content.count(f"| {word} |") for word in ("met", "missed"))
+            score = f" {met}/{met + missed}" if met + missed else ""
+            links.append(f"[{heading[1]}](#{anchor}){score}")
+    return "\n".join([*lines, "", f"Targets met in each scenario: {' · '.join(links)}"])
 
 
 def _machine() -> str:
