@@ -17,6 +17,7 @@ from ruview_actors.model.readings import Poses
 from ruview_actors.sensing.cache import Cache
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.storage.database import Unavailable
+from ruview_actors.storage.worker import Hung, Worker
 from ruview_actors.vectors.collection import Collection
 from ruview_actors.vectors.entry import Entry, View
 from ruview_actors.vectors.live import LivePoses
@@ -32,6 +33,7 @@ logger = logging.getLogger(__name__)
 ROUND_S = 1.0
 RETRY_S = 60.0  # after a storage fault; a call retries at once
 WAIT_S = 30.0
+_LOG_DEADLINE_S = 5.0
 
 
 @attrs.frozen
@@ -50,6 +52,7 @@ class Vectors:
         self._policy = policy
         self._live = LivePoses()
         self._purge_log = PurgeLog(settings.home)
+        self._log_worker = Worker(_LOG_DEADLINE_S)
         self._purges_read: int | None = None
         self._ref: Ref[_Request] = Ref(capacity=256)
         self._failure: str | None = None
@@ -124,9 +127,9 @@ class Vectors:
             entries = [request.entry for request in stores if request.entry]
             entries += await self._take_live() if with_live else []
             kept = await self._store.write(entries) if entries else []
-        except (Unavailable, OSError) as error:
+        except (Unavailable, Hung, OSError) as error:
             await trio.lowlevel.checkpoint_if_cancelled()  # which is what interrupts SQLite
-            await self._fail(requests, str(error.__cause__ or error))
+            await self._fail(requests, str(error.__cause__ or error) or "the disk does not answer")
             return
         finally:
             self._drop_outdated_index()
@@ -138,8 +141,9 @@ class Vectors:
 
     async def _apply_purges(self) -> None:
         if self._purges_read is None:
-            self._purges_read = await trio.to_thread.run_sync(self._purge_log.end)
-        purges, offset = await trio.to_thread.run_sync(self._purge_log.read, self._purges_read)
+            self._purges_read = await self._log_worker.run(self._purge_log.end)
+        read = partial(self._purge_log.read, self._purges_read)
+        purges, offset = await self._log_worker.run(read)
         for purge in purges:
             self._live.forget()
             await self._store.purge(purge)

@@ -5,7 +5,7 @@ import json
 from ruview_actors.access.trail import Entry, Trail
 from ruview_actors.model.times import DAY_MS, now_ms
 from tests.duty.asking import alerted, fall, grant_all, is_ready, stored_falls, wait_until_sent
-from tests.support.frames import edge_vitals
+from tests.support.frames import bfld_update, edge_vitals
 from tests.support.upstream import wait_for
 
 
@@ -28,6 +28,16 @@ def test_a_hanging_disk_holds_up_no_alert_and_lets_no_biometrics_by(
         wait_for(lambda: is_ready(server) and "heartrate_bpm" in client.attempt("vitals.get_all"))
     assert [(f.event_id, f.acknowledged) for f in stored_falls(home)] == [(alert["event_id"], True)]
     assert len(alerted(webhook)) == 1
+
+
+def test_a_new_pseudonym_waits_for_no_hanging_disk(home, upstream, faults):
+    grant_all(home)
+    upstream.stream(lambda: edge_vitals(1))
+    with home.serve() as server:
+        wait_for(lambda: is_ready(server))
+        with faults.hanging_disk():
+            upstream.send(bfld_update("AA:BB:CC:00:11:22"))
+            wait_for(lambda: "bfld-" in str(server.client().attempt("node.list")))
 
 
 def test_a_server_stops_when_told_to_although_its_disk_hangs(home, upstream, faults):

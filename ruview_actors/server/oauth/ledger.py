@@ -15,12 +15,14 @@ from ruview_actors.access.sign_ins import ConsentCodes, SignIn, SignInFile, sign
 from ruview_actors.model.errors import SetupError
 from ruview_actors.settings.home import Home
 from ruview_actors.storage.database import Database
+from ruview_actors.storage.worker import Crowded, Hung, Worker
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 READ_EVERY_S = 0.2  # at the most, however many strangers ask
 MAX_WAITING = 64
+_EDIT_DEADLINE_S = 10.0
 
 
 class Ledger:
@@ -32,6 +34,7 @@ class Ledger:
         self._home = home
         self._database = Database(sign_in_path(home), partial(SignInFile, home))
         self._turn = trio.Lock()  # so that an older copy cannot replace a newer one
+        self._policy_editor = Worker(_EDIT_DEADLINE_S)
         self._read_at = -math.inf
         self._waiting = 0
         self.sign_ins: dict[str, SignIn] = {}
@@ -71,9 +74,10 @@ class Ledger:
         """Change its entry in policy.json. Removing that ends its sessions, in every process."""
         edit = partial(edits.change_credential, sha256=sign_in.id, change=change)
         try:
-            await trio.to_thread.run_sync(edit_policy, self._home.policy_file, edit)
-        except SetupError as error:
-            logger.error("an OAuth client's entry was not updated: %s", error)
+            await self._policy_editor.run(partial(edit_policy, self._home.policy_file, edit))
+        except (SetupError, Crowded, Hung) as error:
+            cause = str(error) or "the disk does not answer"
+            logger.error("an OAuth client's entry was not updated: %s", cause)
 
     def _keep(self, sign_ins: dict[str, SignIn]) -> None:
         self.sign_ins = sign_ins
