@@ -133,7 +133,7 @@ class Care:
         self.inactivity.routine_changed, self.due_at = True, now
 
     def status(self) -> CareStatus:
-        days, away = self.inactivity.routine.days, self.resident.state.away and self._switch
+        days, away = self.inactivity.routine.days, self._standing_away()
         enabled = self._config.inactivity.enabled
         return CareStatus(
             routine="off" if not enabled else "learnt" if days >= DAYS_TO_LEARN else "learning",
@@ -190,9 +190,14 @@ class Care:
             watching = not self._live.isdisjoint(each.node_ids) if each.node_ids else inside
             each.state.sight.note(watching, now)
 
+    def _standing_away(self) -> Switch | None:
+        """The switch, unless her return has overruled it."""
+        switch, ended = self._switch, self.resident.state.away_ended
+        return switch if switch and (switch.since or "always") != ended else None
+
     def _judge_away(self, now: float) -> None:
         state, switch = self.resident.state, self._switch
-        away = switch is not None and (switch.since or "always") != state.away_ended
+        away = self._standing_away() is not None
         if away is state.away:
             return
         state.away, state.spoilt_at, self.due_at = away, now, now

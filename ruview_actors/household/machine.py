@@ -156,6 +156,8 @@ class Machine:
 
     def set_away(self, switch: Switch | None, now: float) -> None:
         self._care.set_away(switch, max(self.now, now))
+        if self.paused:  # nothing is judged, but the switch is no sensor's word
+            self.snapshot.care = self._care.status()
 
     def checkpoint(self, now: float) -> None:
         """Give out the history gathered so far."""

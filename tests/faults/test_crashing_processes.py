@@ -51,7 +51,7 @@ def test_every_actor_crashes_in_random_order_under_load(home, upstream, tmp_path
 def test_a_session_whose_actor_crashed_is_told_to_start_again(home):
     with driven(home.serve()) as (server, actors):
         doomed = server.client(version="2025-11-25")
-        (session,) = (path for path in actors.paths() if path.startswith("sessions/"))
+        (session,) = wait_for(lambda: [p for p in actors.paths() if p.startswith("sessions/")])
         spared, stream = server.client(version="2025-11-25"), doomed.stream()
         assert stream.response.status == 200
         actors.crash(session)

@@ -24,6 +24,7 @@ from ruview_actors.settings.resolved import load_settings
 from tests.support.frames import edge_vitals
 
 DEADLINE_S = 60
+_STALLED_S = 3
 EVERYTHING = {"everyone": [{"scopes": ["all"]}]}
 
 
@@ -173,11 +174,13 @@ class Rig:
 
     async def until(self, condition, step=0):
         """Let threads and sockets work, with `step` virtual seconds between looks."""
-        deadline = time.monotonic() + DEADLINE_S
+        began = time.monotonic()
         while not (result := condition()):
-            assert time.monotonic() < deadline, "the condition never came true"
+            waited_s = time.monotonic() - began
+            assert waited_s < DEADLINE_S, "the condition never came true"
             await trio.to_thread.run_sync(time.sleep, 0.002)
-            self.wall.jump(step)
+            # A lease that virtual time has outrun is taken up again only as more of it passes.
+            self.wall.jump(step or 0.002 * (waited_s > _STALLED_S))
         return result
 
     async def settle(self):

@@ -128,7 +128,7 @@ def test_traffic_is_withheld_from_whoever_may_not_ask_who_is_home(home, restrict
         wait_for(lambda: samples(client)["traffic_withheld",])
         names = {name for name, *_ in samples(client)}
     process = {"restarts_total", "storage_up", "sessions", "streams", "subscriptions"}
-    assert names == {*process, "traffic_withheld"}
+    assert names == {*process, "on_duty", "config_followed", "traffic_withheld"}
 
 
 def test_scrapes_count_against_the_rate_limit(home):
