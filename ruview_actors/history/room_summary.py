@@ -3,6 +3,7 @@
 import heapq
 import re
 from collections.abc import Sequence
+from functools import reduce
 from itertools import pairwise
 from typing import Literal
 
@@ -16,6 +17,10 @@ from ruview_actors.model.events import EventKind
 from ruview_actors.settings.layout import Room
 
 _RUN, _OCCUPIED = re.compile(rb"\x01+"), re.compile(rb"[^\x00]+")
+# Tables for `bytes.translate`, from a minute's seconds to a flag. A month is 43,200 minutes, and a
+# loop over them in Python would be most of a summary's time.
+_NONE, _SOME = bytes(s == 0 for s in range(256)), bytes(s > 0 for s in range(256))
+_WHOLE, _SHORT = bytes(s == 60 for s in range(256)), bytes(s < 60 for s in range(256))
 
 
 class Gap(Struct, gc=False):
@@ -77,8 +82,11 @@ class Rates:
 
     def add(self, means: bytes) -> None:
         if means := means.replace(b"\0", b""):
-            self._least = min(self._least, min(means))
-            self._greatest = max(self._greatest, max(means))
+            values = [value for value in range(256) if value in means]
+            self._least, self._greatest = (
+                min(self._least, values[0]),
+                max(self._greatest, values[-1]),
+            )
             self._total += sum(means)
             self._minutes += len(means)
 
@@ -172,9 +180,10 @@ class RoomMinutes:
     def _runs_of_occupancy(self) -> int:
         """Only a minute that every node saw empty ends a visit, so a gap does not."""
         known = self._seconds[Figure.KNOWN] if self._withheld else self._known_by_all
-        minutes = zip(self._seconds[Figure.OCCUPIED], known, strict=True)
-        seen = bytes([occupied > 0 for occupied, known in minutes if occupied or known])
-        return len(_RUN.findall(seen))
+        occupied = self._seconds[Figure.OCCUPIED]
+        empty = _all_of(occupied.translate(_NONE), known.translate(_SOME))
+        between = pairwise([0, *(end for _, end in _runs(empty)), len(occupied)])
+        return sum(any(occupied[first:end]) for first, end in between)
 
     def _longest_stays(self, most: int) -> list[Visit]:
         occupied, period = self._seconds[Figure.OCCUPIED], self._period
@@ -186,11 +195,8 @@ class RoomMinutes:
 
     def _longest_stillness(self) -> Stillness | None:
         """Whole minutes that were occupied and watched throughout, so a gap ends it."""
-        figures = (self._seconds[each] for each in (Figure.OCCUPIED, Figure.STILL, Figure.MOVING))
-        minutes = zip(*figures, strict=True)
-        runs = _runs(
-            [occupied == still == 60 and not moving for occupied, still, moving in minutes]
-        )
+        tests = ((Figure.OCCUPIED, _WHOLE), (Figure.STILL, _WHOLE), (Figure.MOVING, _NONE))
+        runs = _runs(_all_of(*(self._seconds[figure].translate(test) for figure, test in tests)))
         if not runs:
             return None
         first, end = max(runs, key=lambda run: run[1] - run[0])
@@ -199,7 +205,7 @@ class RoomMinutes:
     def _gaps(self, known: bytes, recording: bytes, most: int) -> tuple[int, list[Gap]]:
         """How many there are, and the longest. Of those that are as long, the latest."""
         period = self._period
-        lacking = [seconds < 60 for seconds in known]
+        lacking = bytearray(known.translate(_SHORT))
         if known:
             lacking[-1] = known[-1] < period.seconds(period.end - 1, period.end)
         runs = [(period.kept + first, period.kept + end) for first, end in _runs(lacking)]
@@ -237,9 +243,14 @@ def _smaller(ours: bytes, theirs: bytes) -> bytes:
     return bytes([a if a < b else b for a, b in zip(ours, theirs, strict=True)])
 
 
-def _runs(flags: list[bool]) -> list[tuple[int, int]]:
+def _all_of(*flags: bytes) -> bytes:
+    """For each minute, whether it is flagged in all of them."""
+    return reduce(int.__and__, map(int.from_bytes, flags)).to_bytes(len(flags[0]))
+
+
+def _runs(flags: bytes | bytearray) -> list[tuple[int, int]]:
     """Where each run of true flags starts and ends."""
-    return [match.span() for match in _RUN.finditer(bytes(flags))]
+    return [match.span() for match in _RUN.finditer(flags)]
 
 
 def _stays(room: Room, tallies: Sequence[Tally]) -> int:
