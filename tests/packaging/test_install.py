@@ -70,7 +70,7 @@ def test_it_installs_and_serves_the_demo_and_the_dashboard(
             base = re.search(r"(http://\S+)/mcp", server.stdout.readline())[1]
             assert any("nodes so far" in line for line in server.stdout)
             answer = json.loads(run("ruview-actors", "call", "node.list", "--url", base))
-            assert [node["simulated"] for node in answer["nodes"]] == [True] * 3
+            assert [node["simulated"] for node in answer["nodes"]] == [True] * 4
             browser = build_opener(ProxyHandler({}))
             with browser.open(base) as response:
                 assets = re.findall(r'(?:src|href)="([^"#:]+)"', response.read().decode())
