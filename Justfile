@@ -35,12 +35,11 @@ format:
 
 # Test against the real sensing server (Linux; builds it with Cargo)
 test-upstream *options: programs
-    sh scripts/install-programs.sh ip
     uv run --extra hnsw sh tests/upstream/run.sh {{ options }}
 
 # Run the tests that take minutes: installs, nginx, Claude Code and Home Assistant
 test-slow *options: programs
-    sh scripts/install-programs.sh nginx tmux ip
+    sh scripts/install-programs.sh nginx tmux
     sh tests/interop/install.sh claude frameworks
     {{ pytest }} -m slow --ignore tests/faults/test_soak.py {{ options }}
     uv run --extra hnsw sh tests/upstream/run.sh -k dashboard
@@ -60,5 +59,5 @@ bench *scenarios: programs
 
 [private]
 programs:
-    sh scripts/install-programs.sh c++ mosquitto chromium
+    sh scripts/install-programs.sh c++ mosquitto chromium initdb:postgresql {{ if os() == "linux" { "ip:iproute2" } else { "" } }}
     sh tests/interop/install.sh

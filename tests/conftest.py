@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.home import Home
+from tests.support.postgres import Postgres
 from tests.support.rig import Wall
 from tests.support.upstream import FakeUpstream
 from tests.support.webhook import Webhook
@@ -40,3 +41,16 @@ def wall(monkeypatch):
 def webhook():
     with Webhook() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def database_url(postgres):
+    """An empty PostgreSQL database."""
+    with postgres.database() as url:
+        yield url
