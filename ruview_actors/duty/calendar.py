@@ -24,14 +24,22 @@ class Calendar(Struct):
         if now < _EARLIEST:
             return
         if self.doubted_at and now < self.doubted_at - _BELIEVED_GAP_S:
-            self.doubted_at, self.latest_at = 0, self.proved_at  # it has been taken back
+            self.take_back()
         if self.doubted_at and now - self.doubted_at >= _PROOF_S:
             self.doubted_at, self.proved_at = 0, min(now, self.latest_at)
         if now - self.proved_at > _BELIEVED_GAP_S:
-            self.doubted_at = self.doubted_at or now
+            self.doubt(now)
         elif not self.doubted_at:
             self.proved_at = max(now, self.proved_at)
         self.latest_at = max(now, self.latest_at)
+
+    def doubt(self, now: float) -> None:
+        """The clock was set ahead, which needs proof however short the step."""
+        self.doubted_at = self.doubted_at or now
+
+    def take_back(self) -> None:
+        """The unproved time was wrong."""
+        self.doubted_at, self.latest_at = 0, self.proved_at
 
     def behind_s(self, now: float) -> float:
         """By how much the clock is known to be slow, or to have been fast."""

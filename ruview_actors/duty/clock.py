@@ -21,6 +21,7 @@ from supervisors import Child, Context
 
 logger = logging.getLogger(__name__)
 
+MAX_CORRECTIONS = 8
 _TICK_S = 0.5
 _SAVE_EVERY_S = 60.0
 _JUMP_S = 2.0
@@ -36,13 +37,14 @@ class Clock:
     def __init__(self, home: Home) -> None:
         self._home, self._worker = home, Worker(2.0)
         self.calendar = Calendar()
-        self.corrections: deque[Correction] = deque(maxlen=8)
+        self.corrections: deque[Correction] = deque(maxlen=MAX_CORRECTIONS)
         self.jumps = 0
         self.stall_ms = (0, 0)  # from when to when the process last stood still
         self._ticked = Moment(math.inf, math.inf)
         self._stalled_at = self._drained_at = -math.inf
         self._save_now = trio.Event()
-        self._offset_s = self._set_at = 0.0
+        self._offset_s = self._proved_loop_s = 0.0
+        self._set_at = 0.0  # since when all dates are by the clock as it is set now
 
     def child(self) -> Child:
         return Child("clock", self._run)
@@ -75,32 +77,40 @@ class Clock:
         self._ticked = now
         jump_s = wall - now.loop_s - self._offset_s
         self._offset_s += jump_s
+        proved_at = self.calendar.proved_at
         if abs(jump_s) > _JUMP_S:
-            self._note_jump(wall, jump_s)
+            self._note_jump(wall, jump_s, proved_at + now.loop_s - self._proved_loop_s)
         self.calendar.note(wall)
+        if self.calendar.proved_at != proved_at:
+            self._proved_loop_s = now.loop_s
 
-    def _note_jump(self, wall: float, jump_s: float) -> None:
+    def _note_jump(self, wall: float, jump_s: float, least: float) -> None:
+        """`least` is the proved time and what has passed since, which no right clock is behind."""
         calendar, before = self.calendar, wall - jump_s
         logger.warning("the clock was set from %s to %s", *map(iso_utc, map(to_ms, (before, wall))))
         if jump_s > 0:
             is_boot = not self.jumps and before - self._set_at < _BOOT_S
-            was_wrong = calendar.behind_s(before) or (is_boot and jump_s < _LONGEST_OUTAGE_S)
-        else:
-            was_wrong = calendar.doubted_at
+            was_wrong = bool(calendar.behind_s(before)) or (is_boot and jump_s < _LONGEST_OUTAGE_S)
+            if wall > least + _WORTH_CORRECTING_S:
+                calendar.doubt(wall)
+        elif was_wrong := bool(calendar.doubted_at) and wall > least - _WORTH_CORRECTING_S:
+            calendar.take_back()
         calendar.note(wall)
         if was_wrong and not calendar.behind_s(wall) and abs(jump_s) > _WORTH_CORRECTING_S:
             first_ms, last_ms = to_ms(self._set_at - _TICK_S), to_ms(before + _TICK_S)
             self.corrections.append(Correction(first_ms, last_ms, to_ms(jump_s)))
+            self._set_at += jump_s  # so that if this setting is wrong too, it all moves again
+        else:
+            self._set_at = wall
         self.jumps += 1
-        self._set_at = wall
         self.save_soon()
 
     async def _run(self, context: Context[None]) -> None:
         if self._ticked.loop_s == math.inf:
             with suppress(Crowded, Hung):
                 self.calendar = await self._worker.run(partial(read_calendar, self._home))
-            self._set_at = time.time()
-            self._offset_s = self._set_at - trio.current_time()
+            self._set_at, self._proved_loop_s = time.time(), trio.current_time()
+            self._offset_s = self._set_at - self._proved_loop_s
             if self.is_behind:
                 logger.warning("the clock says %s, which has passed", iso_utc(to_ms(self._set_at)))
         self.check()

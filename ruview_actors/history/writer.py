@@ -7,6 +7,7 @@ whoever takes over can store what a killed or frozen process had not.
 
 import logging
 import math
+from collections import deque
 from enum import Enum, auto
 from functools import partial
 from typing import Protocol
@@ -14,8 +15,9 @@ from typing import Protocol
 import trio
 from msgspec import Struct, structs
 
+from ruview_actors.duty.calendar import Correction
 from ruview_actors.duty.claims import ClaimFiles
-from ruview_actors.duty.clock import Clock
+from ruview_actors.duty.clock import MAX_CORRECTIONS, Clock
 from ruview_actors.duty.handover import Rank
 from ruview_actors.duty.lease import Handled, Lease
 from ruview_actors.history.backlog import Backlog, Batch
@@ -89,6 +91,7 @@ class HistoryWriter:
         self.serves = False  # `serve` outranks the others
         self.led_term = 0  # of the lease, once it has taken over in it
         self.unconfirmed: _Write | None = None  # one that outlasted its deadline
+        self.dating = _Dating()  # outlives a run, or a restart would leave wrong dates
         self._untold, self._stored_at, self._heard_at = Untold(), math.inf, -math.inf
         self.problem: str | None = "history.db is being opened"
         self.view = FileView()
@@ -180,6 +183,15 @@ class HistoryWriter:
                     await self.database.aclose()
 
 
+class _Dating:
+    """How far the stored events have followed the settings of the clock."""
+
+    def __init__(self) -> None:
+        self.jumps = -1
+        self.after_cursor = 0  # later events are dated by the clock as it is set now
+        self.corrected: deque[Correction] = deque(maxlen=MAX_CORRECTIONS)
+
+
 class _Write(Struct):
     batch: Batch
     is_done: bool = False  # set in the thread, so that none is counted twice
@@ -196,8 +208,6 @@ class _Shift:
         self._queued_cursor, self._has_import = 0, False
         self._written_ms = writer.view.coverage.written_ms
         self._counted_ms = 0  # by another process, until this one has counted past it
-        self._jumps, self._set_cursor = -1, 0  # the last cursor when the clock was last set
-        self._corrected = set(writer.clock.corrections)
 
     async def keep(self, ready: trio.Event) -> None:
         while True:
@@ -276,21 +286,24 @@ class _Shift:
         writer.applied = writer.view.erasures
 
     async def _follow_clock(self) -> None:
-        clock, since = self._writer.clock, self._set_cursor
+        clock, dating = self._writer.clock, self._writer.dating
         clock.check()
-        if (jumps := clock.jumps) == self._jumps:
+        if (jumps := clock.jumps) == dating.jumps:
             return
-        corrections = [each for each in clock.corrections if each not in self._corrected]
-        is_leading = self._writer.role is Role.LEADING
+        corrections = [each for each in clock.corrections if each not in dating.corrected]
+        is_on_duty = self._writer.lease.is_held
 
         def correct(store: Store) -> int:
-            for correction in corrections if is_leading else ():
-                store.redate(correction, since)
+            for correction in corrections:
+                if is_on_duty:
+                    store.redate(correction, dating.after_cursor)
+                dating.corrected.append(correction)
             return store.journal.last_cursor()
 
         self._counted_ms = min(self._counted_ms, now_ms())
-        self._set_cursor, self._jumps = await self._use(correct), jumps
-        self._corrected = set(clock.corrections) & {*self._corrected, *corrections}
+        cursor, dating.jumps = await self._use(correct), jumps
+        if clock.is_behind or not corrections:
+            dating.after_cursor = cursor
 
     async def _take_over(self) -> None:
         writer, term = self._writer, self._writer.lease.term
@@ -343,7 +356,7 @@ class _Shift:
 
     async def _write(self, attempt: _Write) -> None:
         writer, clock = self._writer, self._writer.clock
-        likeness = Likeness(self._set_cursor if clock.is_behind else 0, clock.stall_ms)
+        likeness = Likeness(writer.dating.after_cursor if clock.is_behind else 0, clock.stall_ms)
         batch = attempt.batch.corrected(clock.corrections)
 
         def write(store: Store) -> FileView:

@@ -75,6 +75,31 @@ def test_falls_after_boots_in_1970_are_told_apart_and_dated_anew(home, upstream,
     assert query(home, "SELECT count(*) FROM events WHERE timestamp_ms < 1e12") == [(0,)]
 
 
+def test_a_clock_that_strays_and_returns_leaves_every_fall_at_its_time(home, upstream, faults):
+    home.grant("anonymous", "all", for_s=DAY / 2)
+    sent_ms = []
+
+    def store_a_fall():
+        sent_ms.append(now_ms())
+        upstream.send(fall(len(sent_ms)))
+        wait_for(lambda: len(stored_falls(home)) == len(sent_ms))
+
+    def are_on_time():
+        pairs = zip(stored_falls(home), sent_ms, strict=True)
+        return all(abs(each.timestamp_ms - at_ms) < 30_000 for each, at_ms in pairs)
+
+    with home.serve() as server:
+        wait_for(lambda: is_leading(server.client()))
+        store_a_fall()
+        for step, by_s in enumerate((HOUR, YEAR, 600, -50 * YEAR, HOUR)):
+            faults.set_clock(by_s)
+            wait_for(lambda n=step: server.process.log().count("clock was set") == 2 * n + 1)
+            store_a_fall()
+            faults.set_clock(0)
+            wait_for(are_on_time)
+        assert len(server.client().call("events.list", kind="fall")["events"]) == len(sent_ms)
+
+
 def test_a_fall_at_the_very_time_of_an_old_one_is_another(home, upstream, webhook, faults):
     grant_all(home)
     home.configure(webhook.rule())
