@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from ruview_actors.model.database_url import DatabaseUrl
 from tests.support.home import Home
 from tests.support.postgres import Postgres
 from tests.support.rig import Wall
@@ -54,3 +55,20 @@ def database_url(postgres):
     """An empty PostgreSQL database."""
     with postgres.database() as url:
         yield url
+
+
+@pytest.fixture
+def server_url(database_url):
+    return DatabaseUrl.parse(database_url)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def either_url(request):
+    """What RUVIEW_DATABASE_URL is set to."""
+    return request.getfixturevalue("database_url") if request.param == "postgres" else ""
+
+
+@pytest.fixture
+def place(either_url, tmp_path):
+    """For one store."""
+    return DatabaseUrl.parse(either_url) if either_url else tmp_path / "store.db"

@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from io import FileIO
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,10 @@ from ruview_actors.access.document import agent_name
 from ruview_actors.access.trail import OWNER, Entry, Tampered, Trail
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.times import now_ms
-from ruview_actors.settings.config import Config
+from ruview_actors.settings.config import DATABASE_LINE, Config, parse_config
 from ruview_actors.settings.home import Home
 from ruview_actors.settings.layout import Layout
-from ruview_actors.settings.resolved import Settings, load_settings
+from ruview_actors.settings.resolved import Settings, load_settings, with_database
 from ruview_actors.storage.reserve import with_room
 from ruview_actors.storage.sqlite import StorageError
 
@@ -57,8 +57,21 @@ def owner_settings() -> Settings:
     try:
         return load_settings(os.environ)
     except SetupError as error:
+        home = Home.locate(os.environ)
+        try:  # or a revocation would go to a file that no bridge reads
+            home = with_database(home, os.environ, _configured_url(home))
+        except ValueError:
+            raise error from None
         click.echo(f"Warning: {error}", err=True)
-        return Settings(Home.locate(os.environ), Config(), Layout.of(Config()))
+        return Settings(home, Config(), Layout.of(Config()))
+
+
+def _configured_url(home: Home) -> str | None:
+    for path in (home.config_file, home.kept_config_file):
+        with suppress(OSError):
+            if line := DATABASE_LINE.search(path.read_bytes()):
+                return parse_config(line[0]).database_url
+    return None
 
 
 def create_private(path: Path, *, replace: bool) -> FileIO:

@@ -125,7 +125,7 @@ def throwaway_home(settings: Settings, *, keep_policy: bool) -> Iterator[Setting
     with tempfile.TemporaryDirectory(prefix="ruview-", ignore_cleanup_errors=True) as name:
         home = Home.at(Path(name))
         if keep_policy:
-            home = attrs.evolve(settings.home, data_dir=Path(name))
+            home = attrs.evolve(settings.home, data_dir=Path(name), data_url=None)
         else:
             home.policy_file.write_bytes(
                 render(Document(everyone=(Grant((Scope.ALL, Scope.AUDIT)),)))

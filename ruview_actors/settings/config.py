@@ -22,6 +22,8 @@ from ruview_actors.settings.thresholds import Thresholds
 FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1 << 20
 _MEANINGFUL_KINDS = ("bedroom", "bathroom")
+# Finds that setting also in a file that cannot be read as a whole.
+DATABASE_LINE = re.compile(rb"""(?im)^(?:\xef\xbb\xbf)?[ \t"']*database_url[ \t"']*=.*\n?""")
 
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Positive = Annotated[float, Meta(ge=0.001, le=1e9)]
@@ -152,6 +154,7 @@ class Plugins:
 class Config:
     version: Count = FORMAT_VERSION
     time_zone: str | None = None
+    database_url: str | None = attrs.field(default=None, repr=False, converter=_trimmed)
     upstream: ServerEntry | None = None
     mqtt: BrokerEntry | None = None
     servers: dict[str, ServerEntry] = attrs.Factory(dict)

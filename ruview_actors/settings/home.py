@@ -5,6 +5,7 @@ from pathlib import Path
 
 import attrs
 
+from ruview_actors.model.database_url import DatabaseUrl, Place
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.text import quoted
 from ruview_actors.places import home_directories
@@ -14,6 +15,10 @@ from ruview_actors.places import home_directories
 class Home:
     config_dir: Path
     data_dir: Path
+    # Each stands in for the stores of its directory. They differ only in a replay, which obeys
+    # the home's policy and keeps its own data.
+    config_url: DatabaseUrl | None = None
+    data_url: DatabaseUrl | None = None
 
     @classmethod
     def at(cls, directory: Path) -> "Home":
@@ -22,7 +27,8 @@ class Home:
     @classmethod
     def locate(cls, environ: Mapping[str, str]) -> "Home":
         directories = home_directories(environ)
-        return cls(*(user_path(each, "RUVIEW_HOME").absolute() for each in directories))
+        config_dir, data_dir = (user_path(each, "RUVIEW_HOME").absolute() for each in directories)
+        return cls(config_dir, data_dir)
 
     def create(self) -> None:
         for directory in {self.config_dir, self.data_dir}:
@@ -49,6 +55,18 @@ class Home:
     @property
     def history_file(self) -> Path:
         return self.data_dir / "history.db"
+
+    @property
+    def audit(self) -> Place:
+        return self.data_url or self.audit_file
+
+    @property
+    def history(self) -> Place:
+        return self.data_url or self.history_file
+
+    @property
+    def sign_ins(self) -> Place:
+        return self.config_url or self.config_dir / "oauth.db"
 
     @property
     def kept_config_file(self) -> Path:

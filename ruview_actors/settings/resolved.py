@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, tzinfo
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import attrs
 
+from ruview_actors.model.database_url import DatabaseUrl
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.structuring import structure
 from ruview_actors.model.text import quoted
@@ -98,6 +100,7 @@ def load_settings(environ: Mapping[str, str], content: bytes | None = None) -> S
     content = read_config(home.config_file) if content is None else content
     with _blame(str(home.config_file)):
         config = parse_config(content)
+    home = with_database(home, env, config.database_url)
     if certificates := env.get("SSL_CERT_FILE"):
         _check_certificates(certificates)
     config = attrs.evolve(
@@ -127,6 +130,18 @@ def load_settings(environ: Mapping[str, str], content: bytes | None = None) -> S
         if config.time_zone:
             _ = settings.time_zone
     return settings
+
+
+def with_database(home: Home, environ: Mapping[str, str], configured: str | None) -> Home:
+    """Raises SetupError."""
+    given = environ.get("RUVIEW_DATABASE_URL", "").strip()
+    if not (spelled := given or configured) or _is_off(spelled):
+        return home
+    with _blame("RUVIEW_DATABASE_URL" if given else f"{home.config_file}: database_url"):
+        url = DatabaseUrl.parse(spelled)
+        if not find_spec("psycopg"):
+            raise ValueError("PostgreSQL needs an extra: pip install 'ruview-actors[postgres]'")
+    return attrs.evolve(home, config_url=url, data_url=url)
 
 
 def _check_certificates(path: str) -> None:

@@ -1,1 +1,1 @@
-"""The one way to keep data in SQL: versioned files, used off the loop."""
+"""The one way to keep data in SQL: versioned stores, used off the loop."""

@@ -10,8 +10,9 @@ from typing import Generic, Protocol, TypeVar
 import msgspec
 import trio
 
+from ruview_actors.model.database_url import Place
 from ruview_actors.storage.reserve import with_room
-from ruview_actors.storage.sqlite import StorageError
+from ruview_actors.storage.sql import ServerError, StorageError, Unconfirmed
 from ruview_actors.storage.worker import Crowded, Hung, Worker
 
 T = TypeVar("T")
@@ -28,10 +29,10 @@ Opened = TypeVar("Opened", bound=_Closable)
 
 
 class Unavailable(Exception):
-    """The file cannot be used. The text says why, holds no path, and is safe for any caller."""
+    """The store cannot be used. The text says why, holds no path, and is safe for any caller."""
 
-    def __init__(self, path: Path, reason: str) -> None:
-        super().__init__(f"{path.name} cannot be used ({reason})")
+    def __init__(self, place: Place, reason: str) -> None:
+        super().__init__(f"{place.name} cannot be used ({reason})")
         self.reason = reason
 
 
@@ -47,13 +48,13 @@ class Database(Generic[Opened]):
     """One connection, opened when it is first needed and again if it was replaced or damaged."""
 
     def __init__(
-        self, path: Path, open_file: Callable[[], Opened], *, deadline_s: float = 60
+        self, place: Place, open_file: Callable[[], Opened], *, deadline_s: float = 60
     ) -> None:
-        self._path = path
+        self._place = place
         self._open_file = open_file
         self._worker = Worker(deadline_s)
         self._opened: Opened | None = None
-        self._inode = 0
+        self._inode: int | None = None
 
     async def use(
         self, work: Callable[[Opened], T], *, within_s: float = 30, vital: bool = False
@@ -65,9 +66,10 @@ class Database(Generic[Opened]):
         try:
             return await self._worker.run(partial(self._use, work, vital), within_s=within_s)
         except Crowded:
-            raise Busy(self._path, "too much is waiting for it") from None
+            raise Busy(self._place, "too much is waiting for it") from None
         except Hung:
-            raise Stuck(self._path, "the disk does not answer, or it is locked") from None
+            silent = "the disk" if isinstance(self._place, Path) else "it"
+            raise Stuck(self._place, f"{silent} does not answer, or it is locked") from None
 
     async def aclose(self) -> None:
         """The next `use` opens it again."""
@@ -76,25 +78,31 @@ class Database(Generic[Opened]):
 
     def _use(self, work: Callable[[Opened], T], vital: bool) -> T:
         try:
-            if vital:
-                return with_room(self._path.parent, lambda: work(self._current()))
+            if vital and isinstance(self._place, Path):
+                return with_room(self._place.parent, lambda: work(self._current()))
             return work(self._current())
+        except ServerError as error:
+            kind = Stuck if isinstance(error, Unconfirmed) else Unavailable
+            raise kind(self._place, error.reason) from error
         except FAULTS as error:
             # On a full disk an open connection can still read, and a new one may not.
             if not isinstance(error, sqlite3.OperationalError):
                 self._close()
             cause = error.__cause__ or error
             reason = cause.strerror if isinstance(cause, OSError) else None
-            raise Unavailable(self._path, reason or str(cause)) from error
+            raise Unavailable(self._place, reason or str(cause)) from error
 
     def _current(self) -> Opened:
         # SQLite would go on writing to a deleted file, where nobody could read the rows.
-        path = self._path
-        if self._opened is None or not path.exists() or path.stat().st_ino != self._inode:
+        if self._opened is None or self._inode != self._present_inode():
             self._close()
             self._opened = self._open_file()
-            self._inode = path.stat().st_ino
+            self._inode = self._present_inode()
         return self._opened
+
+    def _present_inode(self) -> int | None:
+        place = self._place
+        return place.stat().st_ino if isinstance(place, Path) and place.exists() else None
 
     def _close(self) -> None:
         if self._opened is not None:

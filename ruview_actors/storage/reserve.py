@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from ruview_actors.storage.sqlite import StorageError
+from ruview_actors.storage.sql import StorageError
 
 T = TypeVar("T")
 

@@ -1,19 +1,69 @@
 """Opens the project's SQLite files: private, versioned and shareable between processes."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
+
+from ruview_actors.storage.sql import Connection, Rows, Schema
+from ruview_actors.storage.sql import StorageError as StorageError
 
 BUSY_TIMEOUT_S = 5.0
 _LOG_BYTES = 1 << 20
 _SPARE_BYTES = 1 << 20
 
 
-class StorageError(Exception):
-    """The file is damaged, foreign, newer or out of reach. It was left as it is."""
+class SqliteConnection(Connection):
+    def __init__(self, path: Path, schema: Schema) -> None:
+        self._database = open_database(path, schema.application_id, schema.migrations)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def execute(self, query: str, values: Any = ()) -> Rows:
+        rows = Rows(cursor := self._database.execute(query, values))
+        rows.rowcount = cursor.rowcount
+        return rows
+
+    def executemany(self, query: str, rows: Iterable[Any]) -> None:
+        self._database.executemany(query, rows)
+
+    def transaction(self) -> AbstractContextManager[None]:
+        return transaction(self._database)
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        self.execute("BEGIN")
+        with self._database:
+            yield
+
+    def version(self) -> tuple[int, int]:
+        return self.execute("PRAGMA data_version")[0][0], self._database.total_changes
+
+    def tables(self) -> list[str]:
+        query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
+        return [name for (name,) in self.execute(query)]
+
+    def last_serial(self) -> int:
+        return max((seq for (seq,) in self.execute("SELECT seq FROM sqlite_sequence")), default=0)
+
+    def note_serial(self, serial: int) -> None:
+        pass
+
+    def used_bytes(self) -> int:
+        return used_bytes(self._database)
+
+    def shrink(self) -> None:
+        shrink(self._database)
+
+    def scrub(self) -> bool:
+        return scrub(self._database)
+
+    def checkpoint(self) -> None:
+        checkpoint(self._database)
 
 
 def open_database(path: Path, application_id: int, migrations: Sequence[str]) -> sqlite3.Connection:
