@@ -36,6 +36,7 @@ class Observation(Struct, kw_only=True, gc=False):
     breathing: Estimate | None = None
     heart_rate: Estimate | None = None
     fall: bool | None = None
+    fell_s: float | None = None  # by the server's clock, on which all who hear it agree
     motion_energy: float | None = None
     presence_score: float | None = None
     rssi: float | None = None

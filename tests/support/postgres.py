@@ -56,7 +56,7 @@ class Postgres:
         options = ["--no-sync", "--no-locale", "--encoding=UTF8", "--pwfile=password"]
         command = [program("initdb"), *options, "-U", USERNAME, self._data]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **self._as_owner)
-        (self._data / "pg_hba.conf").write_text("host all all samenet scram-sha-256\n")
+        (self._data / "pg_hba.conf").write_text("host all all all scram-sha-256\n")
         self.start()
         return self
 

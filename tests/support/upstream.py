@@ -47,7 +47,8 @@ def wait_for(condition, seconds=DEADLINE_S):
 class FakeUpstream:
     path = "/ws/sensing"
 
-    def __init__(self, token=None, tls=None):
+    def __init__(self, token=None, tls=None, host="127.0.0.1"):
+        self.host = host
         self.token = token  # required on all but /health, if set
         self.refuse_with = None  # an HTTP status for every request
         self.rest = {
@@ -80,7 +81,7 @@ class FakeUpstream:
 
     @property
     def url(self):
-        return f"{'https' if self._tls else 'http'}://127.0.0.1:{self.port}"
+        return f"{'https' if self._tls else 'http'}://{self.host}:{self.port}"
 
     @property
     def clients(self):
@@ -133,7 +134,7 @@ class FakeUpstream:
         self.thaw()
 
     def start(self):
-        self._listener = socket.create_server(("127.0.0.1", self.port))
+        self._listener = socket.create_server((self.host, self.port))
         self._listener.settimeout(0.05)
         self.port = self._listener.getsockname()[1]
         self._acceptor = self._spawn(self._accept, self._listener)

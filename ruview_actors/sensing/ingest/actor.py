@@ -53,6 +53,7 @@ class Ingest:
                     timestamp_ms=seen.timestamp_ms,
                     source=seen.source,
                     fall=True,
+                    fell_s=seen.fell_s,
                 )
             )
         self.falls += lost

@@ -15,6 +15,7 @@ from ruview_actors.model.readings import (
     Signal,
     Source,
 )
+from ruview_actors.model.times import to_ms
 from ruview_actors.sensing.ingest.freshness import Channel
 from ruview_actors.sensing.ingest.presence import PresenceTrack
 from ruview_actors.sensing.ingest.rates import NOBODY_PRESENT, RateTrack
@@ -44,7 +45,8 @@ class Merger:
         elif seen.source:
             self._read(seen, seen.source, changes)
         if seen.fall:
-            changes["last_fall"] = _reading(seen, MAX_FRESH_S)
+            stamp = to_ms(seen.fell_s) if seen.fell_s else seen.timestamp_ms
+            changes["last_fall"] = Reading(at=seen.at, timestamp_ms=stamp, fresh_for_s=MAX_FRESH_S)
         if seen.primitives:
             kept = {name: old.published[name] for name in old.published.keys() - seen.primitives}
             news = {name: (state, seen.at) for name, state in seen.primitives.items() if state}

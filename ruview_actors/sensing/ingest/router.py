@@ -59,6 +59,7 @@ class Router:
                 timestamp_ms=seen.timestamp_ms,
                 device=seen.device,
                 fall=fall,
+                fell_s=seen.fell_s,
             )
         ingest = self._routes.get((server, seen.node, seen.free_id))
         if ingest is None and (ingest := await self._route(server, seen)) is None:

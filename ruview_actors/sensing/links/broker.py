@@ -158,4 +158,5 @@ def _beyond_stream(seen: Observation) -> Observation | None:
         primitives=seen.primitives,
         device=seen.device,
         fall=seen.fall,
+        fell_s=seen.fell_s,
     )

@@ -34,6 +34,7 @@ from ruview_actors.sensing.wire.values import (
     Malformed,
     estimate,
     fraction,
+    is_unix_time,
     signal_strength,
 )
 
@@ -145,6 +146,7 @@ class Entities:
         elif slug == "fall":
             if state.event_type == "fall_detected":
                 seen.source, seen.fall = Source.MQTT, True
+                seen.fell_s = unix_s if is_unix_time(unix_s) else None
         elif slug == "presence":
             changed = device.present is not None and device.present != state.on
             device.present = state.on

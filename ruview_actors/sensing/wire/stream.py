@@ -8,8 +8,10 @@ sender's presence and rates where they look room-wide. So:
 - Another node is dated by its own age, so someone else's packet never refreshes it.
 - `node_features` holds a verdict only for nodes whose last packet was CSI.
 - The newer server's `edge_vitals` holds a vote among nodes. A node's own word is `node_inference`.
+- `edge_vitals` has no time, so a fall takes the server's time from the update just before it.
 """
 
+import math
 from collections import Counter
 
 from ruview_actors.model.nodes import SIMULATOR
@@ -29,6 +31,7 @@ from ruview_actors.sensing.wire.frames import (
 from ruview_actors.sensing.wire.values import (
     fraction,
     is_private,
+    is_unix_time,
     signal_strength,
     source_label,
 )
@@ -45,6 +48,7 @@ from ruview_actors.sensing.wire.verdicts import (
 )
 
 _NEVER_MS = 2**40
+_DATES_A_FALL_S = 4.0
 
 
 class Stream:
@@ -61,6 +65,8 @@ class Stream:
         self._edge_sender: int | None = None  # if the previous frame was its edge_vitals
         self._voted: EdgeVitals | None = None  # that frame, if it held a vote
         self._sender: str | None = None
+        self._server_s: float | None = None  # the time in its latest update
+        self._server_s_at = 0.0
 
     def reconnected(self) -> None:
         self._joining, self._edge_sender = True, None
@@ -74,8 +80,12 @@ class Stream:
             self._sender = str(frame.node_id)
             if isinstance(frame, FusedVitals):
                 return [read_radar(frame, now, wall_ms)]
+            seen = read_edge(frame, now, wall_ms)
+            if seen.fall and now - self._server_s_at < _DATES_A_FALL_S:
+                seen.fell_s = self._server_s if is_unix_time(self._server_s) else None
             self._edge_sender, self._voted = frame.node_id, frame if frame.is_voted else None
-            return [read_edge(frame, now, wall_ms)]
+            self._server_s_at = -math.inf  # so that no two flags have the same time
+            return [seen]
         if isinstance(frame, PoseData):
             return self._read_poses(frame, now, wall_ms)
         if isinstance(frame, BareFall):
@@ -114,6 +124,8 @@ class Stream:
             self.simulating |= label == "simulated"
             return []
         self.simulating = label == "simulated"
+        if frame.timestamp != self._server_s:
+            self._server_s, self._server_s_at = frame.timestamp, now
         edge_sender, self._edge_sender = self._edge_sender, None
         now, wall_ms = now - age_ms / 1000, wall_ms - age_ms
         if not self.simulating and (entries := frame.node_features or _inferred(frame)):

@@ -97,3 +97,7 @@ def source_label(source: str) -> str:
     if "offline" in rest:
         return "offline"
     return radio if radio in _RADIOS else "other"
+
+
+def is_unix_time(seconds: float | None) -> bool:
+    return seconds is not None and 0 < seconds < 1e12
