@@ -131,6 +131,7 @@ class Bridge:
             self.audit.child(),
             self.policy.child(),
             self.history.child(),
+            *self._notices(),
             self.cache.child(),
             self.household.child(),
             pause_recorder(self.policy, self.history.writer),
@@ -152,6 +153,15 @@ class Bridge:
             period=RESTART_PERIOD_S,
             backoff=RESTART_BACKOFF,
         )
+
+    def _notices(self) -> list[Child]:
+        if (url := self.settings.home.config_url) is None:
+            return []
+        from ruview_actors.storage.notices import notices
+
+        backlog = self.history.writer.backlog
+        wake = {"ruview_policy": self.policy.wake, "ruview_history": lambda: backlog.urgent.set()}
+        return [notices(url, wake)]
 
     def _exports(self) -> list[Child]:
         if (broker := self.settings.publishing_broker) is None:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from ruview_actors.access.audit import Audit
-from ruview_actors.access.policy import Policy
+from ruview_actors.access.policy import UNCONFIRMED, Policy
 from ruview_actors.access.rules import Identity, Rules
 from ruview_actors.access.scopes import BIOMETRIC_SCOPES, Scope, abbreviate
 from ruview_actors.model.nodes import NodeFilter
@@ -43,10 +43,11 @@ class Authority:
         rules = self.policy.rules
         if who.credential not in rules.credentials:
             return _TOKEN_REVOKED
-        if rules.problem is not None:
-            message = f"Everything is denied: {rules.problem}."
-            return Denial("policy unavailable", message, temporary=True)
         now = time.time()
+        # A process that was frozen has requests in hand before its policy actor has run.
+        if rules.problem is not None or now > self.policy.trusted_until:
+            message = f"Everything is denied: {rules.problem or UNCONFIRMED}."
+            return Denial("policy unavailable", message, temporary=True)
         if not rules.grants(who.agent, needs, node_id, now):
             return _not_granted(rules, who.agent, needs, node_id, now)
         if rules.paused and needs and _ALLOWED_IN_A_PAUSE.isdisjoint(needs):

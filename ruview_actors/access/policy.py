@@ -1,4 +1,4 @@
-"""The policy actor: follows policy.json and publishes immutable rules."""
+"""The policy actor: follows the stored policy and publishes immutable rules."""
 
 import hashlib
 import logging
@@ -7,18 +7,29 @@ import time
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 
 import attrs
 import trio
 
 from ruview_actors.access.document import BrokenPolicy, Document, Grant, parse
-from ruview_actors.access.policy_file import edit_policy, last_pause, note_pause, read_content
+from ruview_actors.access.policy_file import (
+    SCHEMA,
+    edit_policy,
+    last_pause,
+    note_pause,
+    read_content,
+    read_row,
+    refuse_if_left_behind,
+)
 from ruview_actors.access.rules import Rules
 from ruview_actors.access.switches import running
 from ruview_actors.duty.clock import Clock
 from ruview_actors.model.errors import SetupError
 from ruview_actors.settings.resolved import Settings
+from ruview_actors.storage.database import Database, Unavailable
+from ruview_actors.storage.sql import Connection, open_store
 from ruview_actors.storage.worker import Hung, Worker
 from supervisors import Child, Context
 
@@ -27,6 +38,8 @@ logger = logging.getLogger(__name__)
 POLL_INTERVAL_S = 0.25
 _CHANGE_PATIENCE_S = 10.0
 _READ_PATIENCE_S = 5.0
+TRUST_S = 10.0  # in what PostgreSQL last said; after that, a revocation may have been missed
+UNCONFIRMED = "the policy cannot be confirmed"
 
 
 class Policy:
@@ -47,6 +60,11 @@ class Policy:
         self._exposed = exposed
         self._clock = clock or Clock(settings.home)
         self._worker = Worker(_READ_PATIENCE_S)
+        url = settings.home.config_url
+        self._name = "the policy in PostgreSQL" if url else "policy.json"
+        self._database = url and Database(url, partial(open_store, url, SCHEMA), deadline_s=3)
+        self._row: tuple[object, bytes | None] = None, None  # its version and its content
+        self.trusted_until = self._confirmed_at = -math.inf if url else math.inf  # Unix seconds
         self._expiries: list[float] = []  # of the grants, in order
         self._expired = 0
         self._doubted: list[float] = []  # those that may have passed, though the clock says not
@@ -75,16 +93,19 @@ class Policy:
     def reconfigure(self) -> None:
         """The names of nodes and rooms, which grants may use, have changed."""
         self._is_outdated = True
+        self.wake()
+
+    def wake(self) -> None:
         self._poll_now.set()
 
     async def change(self, edit: Callable[[Document], Document]) -> None:
-        """Edit the file, and return once `rules` follow it. Raises SetupError."""
-        path = self._settings.home.policy_file
+        """Edit it, and return once `rules` follow. Raises SetupError."""
+        home = self._settings.home
         with trio.move_on_after(_CHANGE_PATIENCE_S):
-            await trio.to_thread.run_sync(edit_policy, path, edit, abandon_on_cancel=True)
-            self._poll_now.set()
+            await trio.to_thread.run_sync(edit_policy, home, edit, abandon_on_cancel=True)
+            self.wake()
             return await self._next_poll.wait()
-        raise SetupError(f"cannot change {path}: the disk does not answer")
+        raise SetupError(f"cannot change {self._name}: its storage does not answer")
 
     async def _run(self, context: Context[None]) -> None:
         try:
@@ -109,11 +130,16 @@ class Policy:
                 previous, content = content, await self._content()
                 if content != previous:
                     await self._load(content)
+                elif self.trusted_until < time.time() < self._confirmed_at + TRUST_S:
+                    self._publish(self.rules)  # to those who were denied meanwhile
+                self.trusted_until = self._confirmed_at + TRUST_S
                 await self._follow_clock()
                 polled.set()
         finally:
             # Listeners are not told: a restart takes milliseconds, and ends no subscription.
             self.rules = attrs.evolve(self.rules, problem="the policy is being reloaded; try again")
+            if self._database:
+                await self._database.aclose()
 
     async def _follow_clock(self) -> None:
         """A grant that has expired stays so, when the clock is set back."""
@@ -129,10 +155,30 @@ class Policy:
             self._publish(self._switched(rules))
 
     async def _content(self) -> bytes | str | None:
+        if self._database:
+            return await self._confirmed(self._database)
         try:
             return await self._worker.run(self._read)
         except Hung:
             return "policy.json cannot be read (the disk does not answer)"
+
+    async def _confirmed(self, database: Database[Connection]) -> bytes | str | None:
+        asked_at = time.time()
+        try:
+            self._row = await database.use(self._read_row)
+        except Unavailable as error:
+            if not 0 <= time.time() - self._confirmed_at < TRUST_S:
+                return f"{UNCONFIRMED}: {error}"
+        else:
+            self._confirmed_at = asked_at
+        return self._row[1]
+
+    def _read_row(self, database: Connection) -> tuple[object, bytes | None]:
+        if (version := database.version()) == self._row[0]:
+            return self._row
+        if (content := read_row(database)) is None:
+            refuse_if_left_behind(self._settings.home)
+        return version, content
 
     def _read(self) -> bytes | str | None:
         """The file's content, the reason why it cannot be read, or None if it is absent."""
@@ -143,19 +189,20 @@ class Policy:
 
     async def _load(self, content: bytes | str | None) -> None:
         if content is None and self._file_has_existed:
-            content = "policy.json was removed; restore it, or restart to use the defaults"
-        self._file_has_existed = content is not None
+            content = f"{self._name} was removed; restore it, or restart to use the defaults"
+        self._file_has_existed |= isinstance(content, bytes)
         if isinstance(content, str):
             rules = self._denying(content, detail=content)
         else:
             try:
                 self._document, rules = await trio.to_thread.run_sync(self._parse, content)
             except BrokenPolicy as error:
+                home = self._settings.home
                 # Callers get only the line: the rest may quote the file.
                 rules = self._denying(
-                    f"policy.json is broken at line {error.line}; "
+                    f"{self._name} is broken at line {error.line}; "
                     "the owner can run `ruview-actors policy show` for the details",
-                    detail=f"{self._settings.home.policy_file}: {error}",
+                    detail=f"{home.config_url or home.policy_file}: {error}",
                 )
             else:
                 if content is not None:
@@ -173,7 +220,7 @@ class Policy:
     def _publish(self, rules: Rules) -> None:
         if self.rules.paused and not rules.paused:
             self.resumed_at = trio.current_time()
-        self.rules = rules
+        self.rules, self.trusted_until = rules, self._confirmed_at + TRUST_S
         if rules.paused:
             self.keeps_falls = rules.keep_falls
         for listener in tuple(self._listeners):

@@ -180,7 +180,7 @@ def _admits_anonymous(settings: Settings, url: str | None) -> bool:
     from ruview_actors.server.http.listening import is_loopback
 
     rules = Rules.compile(
-        read_policy(settings.home.policy_file),
+        read_policy(settings.home),
         settings.layout,
         default_token=settings.bearer_token,
         exposed=is_exposed(settings.config.http),

@@ -4,12 +4,21 @@ import time
 from collections.abc import Callable, Iterator
 from datetime import tzinfo
 from functools import partial
+from typing import BinaryIO
 
 import click
 
 from ruview_actors.access import edits
-from ruview_actors.access.document import EVERYONE, Document, Grant, render
-from ruview_actors.access.policy_file import edit_policy, read_policy
+from ruview_actors.access.document import (
+    EVERYONE,
+    MAX_FILE_BYTES,
+    BrokenPolicy,
+    Document,
+    Grant,
+    parse,
+    render,
+)
+from ruview_actors.access.policy_file import edit_policy, read_policy, replace_policy, stored_policy
 from ruview_actors.access.scopes import Scope
 from ruview_actors.access.switches import Switch, running
 from ruview_actors.cli.owner import AGENT, Parsed, owner_settings, record_owner_action
@@ -17,6 +26,7 @@ from ruview_actors.model.errors import SetupError
 from ruview_actors.model.structuring import structure
 from ruview_actors.model.text import printable
 from ruview_actors.model.times import iso_utc, now_ms, parse_duration
+from ruview_actors.storage.database import FAULTS
 
 _LONGEST_S = 100 * 365 * 86_400
 
@@ -38,7 +48,7 @@ _SCOPES = Parsed("scope", _scopes)
 def change_policy(action: str, summary: str, change: Callable[[Document], Document]) -> Document:
     settings = owner_settings()
     settings.home.create()
-    document = edit_policy(settings.home.policy_file, change)
+    document = edit_policy(settings.home, change)
     record_owner_action(settings, action, summary)
     return document
 
@@ -121,10 +131,37 @@ def resume() -> None:
 def show(as_json: bool) -> None:
     """Print every agent's grants."""
     settings = owner_settings()
-    document = read_policy(settings.home.policy_file)
+    document = read_policy(settings.home)
     click.echo(
         render(document).rstrip() if as_json else "\n".join(_lines(document, settings.time_zone))
     )
+
+
+@policy.command()
+def export() -> None:
+    """Print the policy as JSON, to be edited and given to `policy import`."""
+    home = owner_settings().home
+    try:
+        click.echo(stored_policy(home) or render(read_policy(home)), nl=False)
+    except FAULTS as error:
+        raise SetupError(str(error)) from None
+
+
+@policy.command("import")
+@click.argument("file", type=click.File("rb"))
+def import_(file: BinaryIO) -> None:
+    """Replace all grants, tokens and switches with those in FILE, or in stdin for `-`."""
+    try:
+        document = parse(file.read(MAX_FILE_BYTES + 1))
+    except BrokenPolicy as error:
+        raise SetupError(f"{file.name}: {error}. The policy is unchanged.") from None
+    settings = owner_settings()
+    settings.home.create()
+    replace_policy(settings.home, lambda _: render(document))
+    tokens = sum(len(agent.tokens) for agent in document.agents.values())
+    summary = f"named agents: {len(document.agents)}, tokens: {tokens}"
+    record_owner_action(settings, "policy.import", summary)
+    click.echo(f"Imported; {summary}.")
 
 
 def _lines(document: Document, zone: tzinfo) -> Iterator[str]:

@@ -128,7 +128,7 @@ async def _capture(
 
 
 def _refuse_if_paused(settings: Settings) -> None:
-    if read_policy(settings.home.policy_file).pause_at(time.time()):
+    if read_policy(settings.home).pause_at(time.time()):
         raise SetupError("sensing is paused; `ruview-actors policy resume` ends the pause.")
 
 

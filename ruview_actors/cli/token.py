@@ -47,7 +47,7 @@ def list_tokens() -> None:
     lines = [
         f"{name:<24} {printable(stored.created or '')}"
         + (f"  OAuth: {printable(stored.client)}" if stored.client else "")
-        for name, agent in read_policy(settings.home.policy_file).agents.items()
+        for name, agent in read_policy(settings.home).agents.items()
         for stored in agent.tokens
     ]
     if settings.bearer_token:

@@ -14,14 +14,22 @@ from filelock import BaseFileLock, FileLock
 
 from ruview_actors.duty.handover import Claim
 from ruview_actors.places import create_file, readable_places, remove
+from ruview_actors.storage.sql import Connection
 
 _SIZE = 1024
 _decode = msgspec.json.Decoder(Claim).decode
 
 
+class Deposed(Exception):
+    """Another process has the lease."""
+
+
 class Board(Protocol):
-    def exchange(self, name: str, claim: Claim) -> dict[str, Claim]:
-        """Publish the claim, and only then read the others'."""
+    def exchange(self, name: str, claim: Claim) -> tuple[dict[str, Claim], bool]:
+        """Publish the claim, and only then read the others'. Also whether it may have duty."""
+
+    def fence(self, name: str, history: Connection) -> None:
+        """Keep the lease from passing on until that transaction ends. Raises Deposed."""
 
     def withdraw(self) -> None: ...
 
@@ -31,9 +39,12 @@ class ClaimFiles:
         self._data_dir = data_dir
         self._own: tuple[Path, BaseFileLock] | None = None
 
-    def exchange(self, name: str, claim: Claim) -> dict[str, Claim]:
+    def exchange(self, name: str, claim: Claim) -> tuple[dict[str, Claim], bool]:
         self._publish(name, msgspec.json.encode(claim).ljust(_SIZE))
-        return dict(read_claims(self._data_dir, but=name))
+        return dict(read_claims(self._data_dir, but=name)), True
+
+    def fence(self, name: str, history: Connection) -> None:
+        """SQLite's write lock is never taken from a frozen process."""
 
     def withdraw(self) -> None:
         if self._own:

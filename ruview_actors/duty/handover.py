@@ -3,6 +3,8 @@
 At each beat a process publishes its claim and then reads the others'. Of two that bid at once, at
 least one therefore sees the other, and no lock is needed that a frozen process could keep. Nor are
 clocks compared: a claim is dead once it has been seen to stand still.
+
+In PostgreSQL the claims say only who should have duty. The database grants it, as a lease.
 """
 
 import math
@@ -32,6 +34,7 @@ class Sight(Enum):
     OCCUPIED = auto()  # none is better placed, but one is not waiting
     OUTRANKED = auto()
     OVERDUE = auto()  # the state has lasted longer than it may
+    REFUSED = auto()  # the database has not granted it the lease
     BLIND = auto()
 
 
@@ -39,12 +42,12 @@ _W, _B, _H, _L, _A = State
 # fmt: off
 TRANSITIONS = {
     state: dict(zip(Sight, row, strict=True)) for state, row in {
-        #               CLEAR OCCUPIED OUTRANKED OVERDUE BLIND
-        State.WAITING: (_B,   _B,      _W,       _W,     _A),
-        State.BIDDING: (_H,   _B,      _W,       _B,     _A),
-        State.HOLDING: (_H,   _H,      _L,       _B,     _A),
-        State.LEAVING: (_L,   _L,      _L,       _W,     _A),
-        State.ALONE:   (_H,   _B,      _W,       _A,     _A),
+        #               CLEAR OCCUPIED OUTRANKED OVERDUE REFUSED BLIND
+        State.WAITING: (_B,   _B,      _W,       _W,     _B,     _A),
+        State.BIDDING: (_H,   _B,      _W,       _B,     _B,     _A),
+        State.HOLDING: (_H,   _H,      _L,       _B,     _B,     _A),
+        State.LEAVING: (_L,   _L,      _L,       _W,     _L,     _A),
+        State.ALONE:   (_H,   _B,      _W,       _A,     _B,     _A),
     }.items()
 }
 # fmt: on
@@ -97,7 +100,7 @@ class Contender:
         self._claimed = now
         return self._claim
 
-    def see(self, others: Mapping[str, Claim] | None, now: Moment) -> None:
+    def see(self, others: Mapping[str, Claim] | None, now: Moment, granted: bool = True) -> None:
         """Take in what was read after publishing. None if either step failed."""
         self._check_deadline(now)
         if others is None:
@@ -108,11 +111,16 @@ class Contender:
         own = _order(self.name, self._claim.rank, self.state)
         if any(_order(name, other.rank, other.state) > own for name, other in living.items()):
             self._go(Sight.OUTRANKED, now)
+        elif not granted:
+            self._go(Sight.REFUSED, now)
         elif any(other.state is not _W for other in self.rivals):
             self._go(Sight.OCCUPIED, now)
         else:
             self._go(Sight.CLEAR, now)
         self._renewed = self._claimed
+
+    def depose(self, now: Moment) -> None:
+        self._go(Sight.REFUSED, now)
 
     def _check_deadline(self, now: Moment) -> None:
         has_left = self.state is _L and now.since(self._left) >= LEAVING_S

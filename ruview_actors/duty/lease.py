@@ -12,6 +12,7 @@ import trio
 from ruview_actors.duty.claims import Board
 from ruview_actors.duty.handover import BEAT_S, Contender, Moment, Rank, State
 from ruview_actors.storage.database import FAULTS
+from ruview_actors.storage.sql import Connection
 from ruview_actors.storage.worker import Crowded, Hung, Worker
 
 logger = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ class Lease:
         self._worker = Worker(_DEADLINE_S)
         self._contender = Contender(secrets.token_hex(8))
         self.term = 0  # counts the times that duty was taken up
+        self._failures = 0  # in a row
 
     @property
     def is_held(self) -> bool:
@@ -52,13 +54,22 @@ class Lease:
     def handled_elsewhere(self) -> list[tuple[int, int]]:
         return [mark for rival in self._contender.rivals for mark in rival.handled]
 
+    def fence(self, history: Connection) -> None:
+        """Blocks, within a transaction that only the holder may make. Raises Deposed."""
+        self._board.fence(self._contender.name, history)
+
+    def depose(self) -> None:
+        self._contender.depose(moment())
+        self._on_change()
+
     async def keep(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Started after the first beat."""
         await self._beat()
         task_status.started()
         while True:
             pause_s = BEAT_S if self._contender.rivals else 2 * BEAT_S
-            await trio.sleep(pause_s if self._contender.state is State.HOLDING else BEAT_S / 2)
+            is_settled = self._contender.state is State.HOLDING and not self._failures
+            await trio.sleep(pause_s if is_settled else BEAT_S / 2)
             await self._beat()
 
     async def give_up(self) -> None:
@@ -69,15 +80,19 @@ class Lease:
     async def _beat(self) -> None:
         contender, was_held = self._contender, self.is_held
         claim = contender.claim(*self._standing(), moment())
+        others, granted = None, False
         try:
-            others = await self._worker.run(partial(self._board.exchange, contender.name, claim))
+            exchange = partial(self._board.exchange, contender.name, claim)
+            (others, granted), self._failures = await self._worker.run(exchange), 0
         except (Crowded, Hung, *FAULTS) as error:
-            if contender.state is not State.ALONE:
+            self._failures += 1
+            if self._failures == 1:  # as after a freeze, when another may well be on duty
+                return
+            if self._failures == 2:
                 cause = str(error) or "no answer"
                 logger.error("cannot agree on duty, so an alert may be sent twice: %s", cause)
-            others = None
         was_held &= self.is_held
-        contender.see(others, moment())
+        contender.see(others, moment(), granted)
         if self.is_held != was_held:
             self.term += self.is_held
             self._on_change()

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from ruview_actors.duty.claims import read_claims
+from ruview_actors.duty.claim_table import is_running
 from ruview_actors.history.store import Coverage
 from ruview_actors.household.machine import CHECKPOINT_S
 from ruview_actors.model.times import iso_utc, now_ms, spoken_duration, to_ms
@@ -47,7 +47,7 @@ def as_left(coverage: Coverage) -> Recording:
 
 def seen_from_outside(home: Home, coverage: Coverage) -> Recording:
     """For a command that has no recorder. Blocks."""
-    return as_left(coverage) if any(read_claims(home.data_dir)) else _by_nobody(coverage)
+    return as_left(coverage) if is_running(home) else _by_nobody(coverage)
 
 
 def outage(coverage: Coverage, watching_since_at: float) -> str | None:

@@ -69,7 +69,13 @@ def _tokens_only(bridge: Bridge) -> tuple[Door, Routes]:
 def _require_a_token(settings: Settings) -> None:
     if settings.bearer_token:
         return
-    if not any(agent.tokens for agent in read_policy(settings.home.policy_file).agents.values()):
+    try:
+        document = read_policy(settings.home)
+    except SetupError:
+        if settings.home.config_url:
+            return  # falls must alert while the database is lost, and agents are denied
+        raise
+    if not any(agent.tokens for agent in document.agents.values()):
         raise SetupError(
             "other machines could reach this server (--host or RUVIEW_ALLOWED_HOSTS), and no "
             "token exists. Run `ruview-actors token create AGENT`, or set RUVIEW_BEARER_TOKEN."

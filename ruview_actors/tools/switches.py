@@ -77,7 +77,7 @@ async def _switch(call: Call, edit: Callable[[Document], Document]) -> Switches:
     try:
         await policy.change(edit)
     except SetupError:  # its text names paths, and may quote the file
-        message = "policy.json could not be changed. The owner can run `ruview-actors doctor`."
+        message = "The policy could not be changed. The owner can run `ruview-actors doctor`."
         raise Refusal(Code.STORAGE_UNAVAILABLE, message) from None
     await call.household.checkpoint()  # it is the household that ends `away` on sensing someone
     rules, care = policy.rules, call.snapshot().care

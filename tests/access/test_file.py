@@ -6,6 +6,7 @@ import pytest
 
 from ruview_actors.access.document import BrokenPolicy, parse
 from ruview_actors.access.policy_file import read_policy
+from ruview_actors.settings.home import Home
 
 CLEAN = """{
   "version": 1,
@@ -59,7 +60,7 @@ def test_editors_at_once_lose_no_change_and_the_files_are_private(home):
     with ThreadPoolExecutor(6) as pool:
         runs = list(pool.map(lambda n: home.run("policy", "grant", f"a{n}", "pose"), range(6)))
     assert [run.stderr for run in runs] == [""] * 6
-    assert len(read_policy(home.path / "policy.json").agents) == 6
+    assert len(read_policy(home.settings().home).agents) == 6
     assert {stat.S_IMODE(path.stat().st_mode) for path in home.path.iterdir()} == {0o600}
 
 
@@ -75,4 +76,4 @@ def test_the_owner_can_pause_although_the_config_is_broken(home):
     home.configure("this is not toml")
     paused = home.run("policy", "pause")
     assert "config.toml" in paused.stderr
-    assert read_policy(home.path / "policy.json").paused
+    assert read_policy(Home.at(home.path)).paused

@@ -10,7 +10,7 @@ from ruview_actors.access.scopes import Scope
 
 
 def holds(home, agent, node_id="1"):
-    document = read_policy(home.path / "policy.json")
+    document = read_policy(home.settings().home)
     rules = Rules.compile(document, home.settings().layout, default_token=None, exposed=False)
     return {scope.value for scope in Scope if rules.grants(agent, [scope], node_id, 0)}
 

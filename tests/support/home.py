@@ -17,7 +17,8 @@ from ruview_actors.access.scopes import Scope
 from ruview_actors.bridge import open_bridge
 from ruview_actors.model.times import iso_utc, now_ms
 from ruview_actors.server.serving import open_server
-from ruview_actors.settings.resolved import load_settings
+from ruview_actors.settings.home import Home as Place
+from ruview_actors.settings.resolved import load_settings, with_database
 from tests.support.clients import HttpClient, StdioClient
 
 ROOT = Path(__file__).parents[2]
@@ -45,7 +46,7 @@ class Home:
         (self.path / "config.toml").write_text(toml, encoding="utf-8")
 
     def edit(self, change):
-        edit_policy(self.path / "policy.json", change)
+        edit_policy(with_database(Place.at(self.path), self.env, None), change)
 
     def grant(self, agent, *scopes, nodes=None, for_s=None, max_subscription_s=None):
         expires = None if for_s is None else iso_utc(now_ms() + int(for_s * 1000))

@@ -16,9 +16,11 @@ from ruview_actors.settings.resolved import Settings
 
 def check_access(settings: Settings) -> Iterator[Finding]:
     try:
-        document = read_policy(settings.home.policy_file)
+        document = read_policy(settings.home)
     except SetupError as error:
         fix = "Correct the file, or move it away to start again with no grants or tokens."
+        if settings.home.config_url:
+            fix = "Make sure that PostgreSQL answers. `policy import` replaces a broken policy."
         yield Finding("problem", "policy_broken", "policy", str(error), fix)
     else:
         yield from _check_policy(settings, document)
