@@ -42,8 +42,8 @@ class Audit:
         self._ref: Ref[_Query] = Ref()
         self._pending: dict[Key, Entry] = {}
         self._unwritten: list[Entry] = []
-        path = settings.home.audit_file
-        self._trail = Database(path, partial(Trail, path), deadline_s=DEADLINE_S)
+        place = settings.home.audit
+        self._trail = Database(place, partial(Trail, place), deadline_s=DEADLINE_S)
         self.failure: str | None = "it is not open yet"
 
     def child(self) -> Child:

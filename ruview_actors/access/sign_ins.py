@@ -9,23 +9,22 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
 from ruview_actors.settings.home import Home
-from ruview_actors.storage.sqlite import open_database, transaction
+from ruview_actors.storage.sql import Schema, open_store
 
 MAX_SIGN_INS = 100
 APPROVAL_S = 600  # how long a consent code is shown; it can be approved for as long again
 IDLE_S = 90 * 86_400  # a client that has not refreshed for this long must sign in anew
 
-_APPLICATION_ID = 0x52564F41
 _MIGRATIONS = (
     """CREATE TABLE code_key (key TEXT NOT NULL);
     CREATE TABLE sign_ins (id TEXT PRIMARY KEY, body TEXT NOT NULL)""",
 )
+SIGN_INS = Schema("ruview_oauth", int.from_bytes(b"RVOA"), _MIGRATIONS)
 _ALPHABET = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"  # Crockford's
 _AS_MEANT = str.maketrans("OIL", "011", "- ")
 _BODY, _CHECK = 8, 2
@@ -85,17 +84,12 @@ def _slots(count: int) -> range:
     return range(now, now - count, -1)
 
 
-def sign_in_path(home: Home) -> Path:
-    """Beside policy.json, so that both apply to a replay."""
-    return home.config_dir / "oauth.db"
-
-
 class SignInFile:
     """Everything here blocks."""
 
     def __init__(self, home: Home) -> None:
-        self._database = database = open_database(sign_in_path(home), _APPLICATION_ID, _MIGRATIONS)
-        with transaction(database):
+        self._database = database = open_store(home.sign_ins, SIGN_INS)
+        with database.transaction():
             if not database.execute("SELECT key FROM code_key").fetchone():
                 database.execute("INSERT INTO code_key VALUES (?)", [secrets.token_hex(32)])
             self.codes = ConsentCodes(database.execute("SELECT key FROM code_key").fetchone()[0])
@@ -110,7 +104,7 @@ class SignInFile:
     @contextmanager
     def changing(self) -> Iterator[dict[str, SignIn]]:
         """All sign-ins by id. What is done to them is stored at once, or not at all."""
-        with transaction(self._database):
+        with self._database.transaction():
             before, after = self.read(), self.read()
             yield after
             for key in before.keys() | after.keys():

@@ -1,4 +1,4 @@
-"""The audit file: hash-chained rows in SQLite. Everything here blocks.
+"""The audit store: hash-chained rows. Everything here blocks.
 
 A decision gets its row at once. Its repeats are counted beside that row until they are sealed, as
 one row of their own, so a steady caller adds a few rows an hour.
@@ -7,25 +7,19 @@ one row of their own, so a steady caller adds a few rows an hour.
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec import Struct, structs
 
+from ruview_actors.model.database_url import Place
 from ruview_actors.model.times import DAY_MS, now_ms
-from ruview_actors.storage.sqlite import (
-    StorageError,
-    checkpoint,
-    open_database,
-    shrink,
-    transaction,
-    used_bytes,
-)
+from ruview_actors.storage.sql import Schema, StorageError, open_store
 
 OWNER = "(owner)"  # not a valid agent name, so no agent can write as the owner
 STRANGER = "(unknown)"
-_APPLICATION_ID = 0x52564155  # "RVAU"
 _MIGRATIONS = (
     """
     CREATE TABLE audit (
@@ -50,9 +44,11 @@ _MIGRATIONS = (
         count INTEGER NOT NULL)
     """,
 )
+AUDIT = Schema("ruview_audit", int.from_bytes(b"RVAU"), _MIGRATIONS)
 _COLUMNS = "id, timestamp_ms, agent_id, tool, node_id, allowed, reason, count"
 _PRUNE_BATCH = 1000
 _ROW_BYTES = 160  # with its index, at the most that is usual
+_SERVER_ROW_BYTES = 240  # in PostgreSQL, whose erased rows wait for autovacuum
 _DENIED_NODES = 32  # named for one agent between two seals
 _UNSET_CLOCK_MS = 10**12
 SEVERAL = "(several)"
@@ -81,8 +77,9 @@ class Tampered(StorageError):
 
 
 class Trail:
-    def __init__(self, path: Path) -> None:
-        self._database = open_database(path, _APPLICATION_ID, _MIGRATIONS)
+    def __init__(self, place: Place) -> None:
+        self._database = open_store(place, AUDIT)
+        self._row_bytes = _ROW_BYTES if isinstance(place, Path) else _SERVER_ROW_BYTES
         self._open: dict[Key, int] = {}  # the rows beside which repeats are counted
         self._rows: dict[str, int] = {}  # of each agent
         self._has_pruned = False
@@ -92,12 +89,12 @@ class Trail:
         self._database.close()
 
     def append(self, entries: Iterable[Entry]) -> None:
-        with transaction(self._database):
+        with self._database.transaction():
             self._chain(list(entries))
 
     def count(self, entries: Iterable[Entry], max_bytes: int) -> None:
         """Append those that are new since the last seal, and count the others as repeats."""
-        with transaction(self._database):
+        with self._database.transaction():
             owners, fresh, repeats = [], dict[Key, Entry](), []
             for entry in entries:
                 if entry.agent_id == OWNER:
@@ -111,8 +108,8 @@ class Trail:
                     self._rows[entry.agent_id] += 1
                     self._denied[entry.agent_id] += not entry.allowed
             self._database.executemany(
-                "INSERT INTO repeats VALUES (?,?,?,?,?,?,?,?) ON CONFLICT DO UPDATE "
-                "SET count = count + excluded.count, timestamp_ms = excluded.timestamp_ms",
+                "INSERT INTO repeats VALUES (?,?,?,?,?,?,?,?) ON CONFLICT (id) DO UPDATE "
+                "SET count = repeats.count + excluded.count, timestamp_ms = excluded.timestamp_ms",
                 repeats,
             )
             self._chain(owners)
@@ -121,8 +118,8 @@ class Trail:
 
     def seal(self) -> None:
         """Move the repeats into the chain, each dated by its last."""
-        with transaction(self._database):
-            rows = self._database.execute(f"DELETE FROM repeats RETURNING {_COLUMNS}").fetchall()
+        with self._database.transaction():
+            rows = self._database.execute(f"DELETE FROM repeats RETURNING {_COLUMNS}")
             opened = self._chain([_entry(row) for row in sorted(rows)])
         self._open, self._rows = opened, {}
         self._denied = Counter(row[2] for row in rows if not row[5])
@@ -132,7 +129,7 @@ class Trail:
         if (agent := entry.agent_id) not in self._rows:
             query = "SELECT count(*) FROM audit WHERE agent_id = ?"
             (self._rows[agent],) = self._database.execute(query, (agent,)).fetchone()
-        share = self._rows[agent] * _ROW_BYTES / max_bytes
+        share = self._rows[agent] * self._row_bytes / max_bytes
         if share > 0.5:
             reason = "granted" if entry.allowed else "denied"
             return structs.replace(entry, tool=SEVERAL, node_id=SEVERAL, reason=reason)
@@ -174,11 +171,11 @@ class Trail:
 
     def prune(self, before_ms: int, max_bytes: int) -> bool:
         """Drop a batch of rows from the start of the chain. True if more may remain."""
-        with transaction(self._database):
-            last, excess = None, (used_bytes(self._database) - max_bytes) // _ROW_BYTES
+        with self._database.transaction():
+            used = self._database.used_bytes() or self.row_count() * self._row_bytes
+            last, excess = None, (used - max_bytes) // self._row_bytes
             believable = range(_UNSET_CLOCK_MS, now_ms() + DAY_MS)
-            oldest = self._database.execute("SELECT id, timestamp_ms, hash FROM audit ORDER BY id")
-            for place, (row_id, time, digest) in enumerate(oldest):
+            for place, (row_id, time, digest) in enumerate(self._oldest()):
                 # What a wrong clock dated goes with the rows that follow it.
                 if place < excess or (time in believable and time < before_ms):
                     last = (row_id, digest)
@@ -186,25 +183,30 @@ class Trail:
                     break
                 if last and place >= _PRUNE_BATCH:
                     break
-            oldest.close()
             if last:
                 self._database.execute("DELETE FROM audit WHERE id <= ?", last[:1])
                 self._database.execute("UPDATE chain SET pruned_id=?, pruned_hash=?", last)
         if last:
             self._open, self._rows = {k: i for k, i in self._open.items() if i > last[0]}, {}
-            checkpoint(self._database)  # on a full disk, the next batch needs the log's space
+            self._database.checkpoint()  # on a full disk, the next batch needs the log's space
         elif self._has_pruned:
-            shrink(self._database)
+            self._database.shrink()
         self._has_pruned = last is not None
         return last is not None
 
+    def _oldest(self) -> Iterator[tuple[int, int, bytes]]:
+        query = "SELECT id, timestamp_ms, hash FROM audit WHERE id > ? ORDER BY id LIMIT ?"
+        after, limit = 0, 1  # the first row mostly settles it
+        while page := self._database.execute(query, (after, limit)):
+            yield from page
+            after, limit = page[-1][0], _PRUNE_BATCH
+
     def verify(self) -> Iterator[tuple[int, bytes]]:
         """Yield each row's id and hash as it is checked. Raises Tampered."""
-        self._database.execute("BEGIN")  # one snapshot, while servers keep appending
-        with self._database:
+        with self._database.snapshot():
             last_id, last_hash, head_id, head_hash = self._ends()
-            rows = self._database.execute(f"SELECT {_COLUMNS}, hash FROM audit ORDER BY id")
-            for *row, stored in rows:
+            pages = self._database.pages(f"SELECT {_COLUMNS}, hash FROM audit ORDER BY id")
+            for *row, stored in chain.from_iterable(pages):
                 last_id += 1
                 if row[0] != last_id:
                     raise Tampered(f"row {last_id} is missing")

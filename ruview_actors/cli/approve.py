@@ -15,7 +15,6 @@ from ruview_actors.access.sign_ins import (
     SignIn,
     SignInFile,
     digest,
-    sign_in_path,
 )
 from ruview_actors.cli.owner import AGENT, owner_settings
 from ruview_actors.cli.policy import change_policy
@@ -23,6 +22,7 @@ from ruview_actors.cli.token import ROLE, check_holder
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.text import quoted
 from ruview_actors.storage.database import FAULTS
+from ruview_actors.storage.sql import is_absent
 
 
 @click.command()
@@ -40,7 +40,7 @@ def approve(words: tuple[str, ...], agent: str, role: str | None) -> None:
     """
     check_holder(agent)
     home, typed = owner_settings().home, " ".join(words)
-    if not sign_in_path(home).exists():
+    if is_absent(home.sign_ins):
         raise SetupError(f"no `serve --oauth` has run for {home.config_dir}.")
     try:
         with closing(SignInFile(home)) as file, file.changing() as sign_ins:

@@ -15,7 +15,7 @@ from ruview_actors.model.errors import SetupError
 from ruview_actors.model.text import printable
 from ruview_actors.model.times import now_ms, parse_time
 from ruview_actors.settings.resolved import Settings
-from ruview_actors.storage.sqlite import StorageError
+from ruview_actors.storage.sql import StorageError, is_absent
 
 
 @click.group(invoke_without_command=True)
@@ -33,7 +33,7 @@ def audit(context: click.Context, agent: str | None, since: str, limit: int, as_
         since_ms = parse_time(since, now_ms=now_ms(), zone=settings.time_zone)
     except ValueError as error:
         raise SetupError(f"--since: {error}") from None
-    if not settings.home.audit_file.exists():
+    if is_absent(settings.home.audit):
         click.echo("Nothing has been audited yet.", err=True)
         return
     with _opened(settings) as trail:
@@ -57,7 +57,7 @@ def audit(context: click.Context, agent: str | None, since: str, limit: int, as_
 def verify(head: str | None) -> None:
     """Check that no row was changed, added or removed. Exits with 1 if one was."""
     settings = owner_settings()
-    if not settings.home.audit_file.exists():
+    if is_absent(settings.home.audit):
         raise SetupError(f"there is no audit trail at {settings.home.audit_file}")
     wanted, checked, last = head and head.strip().lower(), 0, ""
     with _opened(settings) as trail:
@@ -84,7 +84,7 @@ def verify(head: str | None) -> None:
 @contextmanager
 def _opened(settings: Settings) -> Iterator[Trail]:
     try:
-        with closing(Trail(settings.home.audit_file)) as trail:
+        with closing(Trail(settings.home.audit)) as trail:
             yield trail
     except (StorageError, sqlite3.Error) as error:
         raise SetupError(f"the audit trail cannot be read: {error}") from None

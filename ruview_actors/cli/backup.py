@@ -11,7 +11,7 @@ from ruview_actors.cli.owner import create_private, owner_settings, record_owner
 from ruview_actors.model.errors import SetupError
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.storage.archive import files_in, write_archive
-from ruview_actors.storage.sqlite import StorageError
+from ruview_actors.storage.sql import StorageError
 
 OUTSIDE_VECTORS = "outside/vectors.db"
 _IN_CONFIG_DIR = ("config.toml", "policy.json", "oauth.db", "plugins/")

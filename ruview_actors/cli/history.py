@@ -108,7 +108,7 @@ def owner_store(settings: Settings) -> Iterator[Store]:
         with closing(Store(settings)) as store:
             yield store
     except FAULTS as error:
-        raise SetupError(f"the history file cannot be used: {error}") from None
+        raise SetupError(f"the history cannot be used: {error}") from None
 
 
 def time_option(name: str, text: str, settings: Settings) -> int:

@@ -19,7 +19,7 @@ from ruview_actors.settings.home import Home
 from ruview_actors.settings.layout import Layout
 from ruview_actors.settings.resolved import Settings, load_settings, with_database
 from ruview_actors.storage.reserve import with_room
-from ruview_actors.storage.sqlite import StorageError
+from ruview_actors.storage.sql import StorageError
 
 
 class Parsed(click.ParamType[Any]):
@@ -43,7 +43,7 @@ def record_owner_action(settings: Settings, action: str, reason: str) -> None:
     """A failure is reported, but never stops the owner from revoking or purging."""
 
     def record() -> None:
-        with closing(Trail(settings.home.audit_file)) as trail:
+        with closing(Trail(settings.home.audit)) as trail:
             trail.append([Entry(now_ms(), OWNER, action, None, True, reason)])
 
     try:

@@ -10,7 +10,7 @@ from ruview_actors.model.errors import SetupError
 from ruview_actors.model.text import printable
 from ruview_actors.model.times import iso_utc
 from ruview_actors.settings.resolved import Settings, load_settings
-from ruview_actors.storage.sqlite import StorageError
+from ruview_actors.storage.sql import StorageError
 from ruview_actors.vectors.purges import purge_vectors
 
 

@@ -1,6 +1,5 @@
 """What each alert rule has yet to send, and what it must remember. Everything here blocks."""
 
-import sqlite3
 from collections.abc import Collection
 from contextlib import AbstractContextManager
 from typing import NamedTuple
@@ -9,7 +8,7 @@ import msgspec
 from msgspec import structs
 
 from ruview_actors.model.events import INCIDENTS, Event
-from ruview_actors.storage.sqlite import transaction
+from ruview_actors.storage.sql import Connection
 
 
 class Delivery(NamedTuple):
@@ -20,11 +19,11 @@ class Delivery(NamedTuple):
 class Deliveries:
     """A row lasts until its event is sent or, for an incident, its acknowledgement is."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
+    def __init__(self, database: Connection) -> None:
         self._database = database
 
     def together(self) -> AbstractContextManager[None]:
-        return transaction(self._database)
+        return self._database.transaction()
 
     def waiting(self, route: str, kinds: Collection[str], limit: int) -> list[Delivery]:
         """Those never sent; then the acknowledged; then the rest. Of incidents the newest comes
@@ -33,7 +32,7 @@ class Deliveries:
         rows = self._database.execute(
             "SELECT seq, body, sent_ms FROM events JOIN deliveries USING (seq) "
             "WHERE route = ? AND kind IN (SELECT value FROM json_each(?)) "
-            "ORDER BY sent_ms IS NOT NULL, sent_ms IS NOT NULL AND NOT acknowledged, "
+            "ORDER BY sent_ms IS NOT NULL, sent_ms IS NOT NULL AND acknowledged = 0, "
             f"seq {'DESC' if set(kinds) & set(INCIDENTS) else 'ASC'} LIMIT ?",
             (route, msgspec.json.encode(list(kinds)).decode(), limit),
         )
@@ -44,7 +43,8 @@ class Deliveries:
 
     def sent(self, route: str, event_id: str, unix_ms: int) -> None:
         self._database.execute(
-            "INSERT OR REPLACE INTO deliveries SELECT ?, seq, ? FROM events WHERE event_id = ?",
+            "INSERT INTO deliveries SELECT ?, seq, ? FROM events WHERE event_id = ? "
+            "ON CONFLICT (route, seq) DO UPDATE SET sent_ms = excluded.sent_ms",
             (route, unix_ms, event_id),
         )
 
@@ -60,5 +60,6 @@ class Deliveries:
         return row[0] if row else None
 
     def remember(self, key: str, value: str, *, replace: bool = True) -> None:
-        verb = "REPLACE" if replace else "IGNORE"
-        self._database.execute(f"INSERT OR {verb} INTO alerting VALUES (?, ?)", (key, value))
+        then = "UPDATE SET value = excluded.value" if replace else "NOTHING"
+        query = f"INSERT INTO alerting VALUES (?, ?) ON CONFLICT (key) DO {then}"
+        self._database.execute(query, (key, value))

@@ -4,7 +4,6 @@ Adding is idempotent, so that a retry, or a process that takes over and stores i
 makes no second event.
 """
 
-import sqlite3
 from collections.abc import Iterable, Sequence
 from datetime import tzinfo
 from itertools import zip_longest
@@ -17,21 +16,21 @@ from ruview_actors.household.falls import BURST_GAP_S
 from ruview_actors.model.events import INCIDENTS, PAUSE, Event, EventKind, Subject
 from ruview_actors.model.nodes import ALL_NODES, NodeFilter
 from ruview_actors.model.times import now_ms
-from ruview_actors.storage.sqlite import transaction
+from ruview_actors.storage.sql import Connection
 
 # Two processes stamp the same packet at most this far apart.
 _SKEW_MS = 2_000
 _BURST_MS = BURST_GAP_S * 1000
 _OPEN_KEPT = 50  # for each subject; more than an answer has room for
 _INCIDENT = f"kind IN {tuple(kind.value for kind in INCIDENTS)}"
-_OPEN = f"{_INCIDENT} AND NOT acknowledged"
+_OPEN = f"{_INCIDENT} AND acknowledged = 0"
 # Hops along the index, so it costs one step for each subject and none for each event.
 _SUBJECTS = """
     WITH RECURSIVE found (subject) AS (
         SELECT min(subject) FROM events UNION ALL
         SELECT (SELECT min(subject) FROM events WHERE subject > found.subject)
-        FROM found WHERE subject NOT NULL)
-    SELECT json_group_array(json(subject)) FROM found WHERE subject NOT NULL"""
+        FROM found WHERE subject IS NOT NULL)
+    SELECT group_concat(subject, ',') FROM found"""
 _AMONG = "IN (SELECT value FROM json_each(:subjects))"
 
 
@@ -78,7 +77,7 @@ PLAINLY = Likeness()
 
 
 class Journal:
-    def __init__(self, database: sqlite3.Connection, zone: tzinfo) -> None:
+    def __init__(self, database: Connection, zone: tzinfo) -> None:
         self._database = database
         self._zone = zone
 
@@ -119,6 +118,7 @@ class Journal:
                 *(event.timestamp_ms, event.acknowledged, _text(event)),
             ),
         )
+        self._database.note_serial(seq)
         self._database.executemany(
             "INSERT INTO deliveries VALUES (?, ?, NULL)", [(route, seq) for route in routes]
         )
@@ -167,13 +167,15 @@ class Journal:
         at_ms, (stalled_ms, woke_ms) = fall.timestamp_ms, likeness.stall_ms
         last_ms = woke_ms if abs(at_ms - stalled_ms) < _SKEW_MS else at_ms
         # Processes that hear different nodes of a room see its fall begin at different times.
-        row = self._database.execute(
+        rows = self._database.execute(
             "SELECT seq, body FROM events INDEXED BY falls_by_time WHERE kind = 'fall' "
-            "AND timestamp_ms BETWEEN ? AND ? AND json_extract(body, '$.room') = ? AND seq > ? "
-            "ORDER BY seq DESC",
-            (at_ms - _BURST_MS, last_ms + _BURST_MS, fall.room, is_new * likeness.after_cursor),
-        ).fetchone()
-        return (row[0], row[1]) if row else named
+            "AND timestamp_ms BETWEEN ? AND ? AND seq > ? AND instr(body, ?) > 0 ORDER BY seq DESC",
+            (
+                *(at_ms - _BURST_MS, last_ms + _BURST_MS, is_new * likeness.after_cursor),
+                f'"room":{_text(fall.room)}',  # within a body's texts, quotes are escaped
+            ),
+        )
+        return rows[0] if rows and fall.room is not None else named
 
     def _amend_incident(self, incident: Event) -> bool:
         """As for a fall. Two processes may judge one silence a moment apart."""
@@ -202,12 +204,12 @@ class Journal:
     def redate(self, correction: Correction, after_cursor: int) -> None:
         """Needs a transaction."""
         rows = self._database.execute("SELECT seq, body FROM events WHERE seq > ?", (after_cursor,))
-        for seq, body in rows.fetchall():
+        for seq, body in rows:
             self._rewrite(seq, correction.applied(msgspec.json.decode(body, type=Event), now_ms()))
 
     def acknowledge(self, event_id: str, granted: NodeFilter, who: str, note: str) -> Event | None:
         """The first acknowledgement stands. None for an event that is unknown or hidden."""
-        with transaction(self._database):
+        with self._database.transaction():
             row = self._database.execute(
                 "SELECT seq, subject, body FROM events WHERE event_id = ?",
                 (event_id.strip().lower(),),
@@ -221,14 +223,13 @@ class Journal:
         return self._shown(row[0], event, granted)
 
     def last_cursor(self) -> int:
-        row = self._database.execute("SELECT seq FROM sqlite_sequence").fetchone()
-        return int(row[0]) if row else 0
+        return self._database.last_serial()
 
     def subjects(self, selection: Selection) -> list[Subject]:
         (found,) = self._database.execute(_SUBJECTS).fetchone()
         return [
             subject
-            for subject in msgspec.json.decode(found, type=list[Subject])
+            for subject in msgspec.json.decode(f"[{found or ''}]", type=list[Subject])
             if subject.is_visible(selection.granted) and subject.concerns(selection.nodes)
         ]
 
@@ -257,8 +258,9 @@ class Journal:
             "AND kind = kinds.value AND timestamp_ms >= :since AND timestamp_ms < :until"
         )
         (found,) = self._database.execute(
-            "SELECT json_group_array(json_array(json(subjects.value), kinds.value, "
-            f"(SELECT count(*) {matching}), (SELECT min(timestamp_ms) {matching}))) "
+            "SELECT group_concat('[' || subjects.value || ',\"' || kinds.value || '\",' || "
+            f"(SELECT count(*) {matching}) || ',' || (SELECT min(timestamp_ms) {matching}) "
+            "|| ']', ',') "
             "FROM json_each(:subjects) AS subjects, json_each(:kinds) AS kinds "
             f"WHERE EXISTS (SELECT 1 {matching})",
             {
@@ -268,7 +270,7 @@ class Journal:
                 "until": selection.until_ms,
             },
         ).fetchone()
-        return msgspec.json.decode(found, type=list[Tally])
+        return msgspec.json.decode(f"[{found or ''}]", type=list[Tally])
 
     def pauses(self, limit: int) -> list[Pause]:
         """The newest, oldest first. One that is set again on other terms counts as two."""
@@ -288,7 +290,7 @@ class Journal:
     def topics_on(self) -> list[tuple[Subject, str]]:
         """Those whose last stored event turned them on."""
         rows = self._database.execute(
-            f"SELECT subject, topic FROM events WHERE is_on AND NOT {_INCIDENT} "
+            f"SELECT subject, topic FROM events WHERE is_on = 1 AND NOT {_INCIDENT} "
             "AND seq IN (SELECT max(seq) FROM events GROUP BY subject, topic)"
         )
         return [(msgspec.json.decode(subject, type=Subject), topic) for subject, topic in rows]
@@ -297,7 +299,7 @@ class Journal:
         query = (
             "SELECT seq, body FROM (SELECT seq, body, row_number() OVER "
             f"(PARTITION BY subject ORDER BY seq DESC) AS place FROM events WHERE {_OPEN}) "
-            "WHERE place <= :most"
+            "AS ranked WHERE place <= :most"
         )
         counts = self._database.execute(
             f"SELECT subject, count(*) FROM events WHERE {_OPEN} GROUP BY subject"
@@ -310,7 +312,8 @@ class Journal:
     def queue_open_incidents(self, route: str) -> None:
         """A rule that was added or corrected hears of the incidents that are still open."""
         self._database.execute(
-            f"INSERT OR IGNORE INTO deliveries SELECT ?, seq, NULL FROM events WHERE {_OPEN}",
+            f"INSERT INTO deliveries (route, seq) SELECT ?, seq FROM events WHERE {_OPEN} "
+            "ON CONFLICT DO NOTHING",
             (route,),
         )
 
@@ -319,23 +322,26 @@ class Journal:
         subjects = self.subjects(Selection())
         erased = self._database.execute(
             f"DELETE FROM events WHERE subject {_AMONG} AND timestamp_ms < :before "
-            f"AND NOT (:keep_open AND {_OPEN})",
+            f"AND NOT (:keep_open = 1 AND {_OPEN})",
             {
                 "subjects": _listed([s for s in subjects if node_id is None or node_id in s.nodes]),
                 "before": before_ms,
                 "keep_open": keep_open,
             },
         ).rowcount
-        self._database.execute("DELETE FROM deliveries WHERE seq NOT IN (SELECT seq FROM events)")
+        self._database.execute(
+            "DELETE FROM deliveries WHERE NOT EXISTS "
+            "(SELECT 1 FROM events WHERE events.seq = deliveries.seq)"
+        )
         return erased
 
     def _events(self, query: str, values: dict[str, object], granted: NodeFilter) -> list[Event]:
         # One row for all: each row fetched would have to win the GIL back from the loop.
         (found,) = self._database.execute(
-            f"SELECT json_group_array(json_array(seq, json(body))) FROM ({query})",
+            f"SELECT group_concat('[' || seq || ',' || body || ']', ',') FROM ({query}) AS page",
             values,
         ).fetchone()
-        rows = msgspec.json.decode(found, type=list[tuple[int, Event]])
+        rows = msgspec.json.decode(f"[{found or ''}]", type=list[tuple[int, Event]])
         return [
             self._shown(seq, event, granted) for seq, event in sorted(rows, key=lambda row: row[0])
         ]

@@ -1,10 +1,11 @@
 """The per-minute roll-ups: one row for each node and UTC day, six bytes for each minute."""
 
-import sqlite3
 from collections.abc import Iterator
 from enum import IntEnum
 
 from msgspec import Struct
+
+from ruview_actors.storage.sql import Connection
 
 MINUTES_A_DAY = 1440
 # Stands in for a node: its KNOWN figure is the time during which some process was recording.
@@ -50,7 +51,7 @@ class Slice(Struct, frozen=True):
         return Slice(self.node_id, self.taken_ms, runs, means, cut(self.vacated))
 
 
-def add(database: sqlite3.Connection, piece: Slice) -> None:
+def add(database: Connection, piece: Slice) -> None:
     days: dict[int, bytearray] = {}
 
     def place(minute: int, figure: Figure) -> tuple[bytearray, int]:
@@ -89,7 +90,7 @@ def _by_minute(start: int, end: int) -> Iterator[tuple[int, int]]:
         start = stop
 
 
-def read(database: sqlite3.Connection, node_id: str, first: int, end: int) -> bytes:
+def read(database: Connection, node_id: str, first: int, end: int) -> bytes:
     """The bytes of the Unix minutes from `first` up to `end`; zeros where there are none."""
     days = range(first // MINUTES_A_DAY, (end - 1) // MINUTES_A_DAY + 1)
     query = "SELECT day, minutes FROM days WHERE node_id = ? AND day >= ? AND day < ?"
@@ -100,7 +101,7 @@ def read(database: sqlite3.Connection, node_id: str, first: int, end: int) -> by
     return joined[skipped : skipped + (end - first) * WIDTH]
 
 
-def erase(database: sqlite3.Connection, node_id: str | None, end: int) -> int:
+def erase(database: Connection, node_id: str | None, end: int) -> int:
     """Erase what precedes the Unix minute `end`. Return how many node-days it touched."""
     day, within = divmod(end, MINUTES_A_DAY)
     chosen = {"node": node_id, "day": day}
@@ -108,7 +109,7 @@ def erase(database: sqlite3.Connection, node_id: str | None, end: int) -> int:
     query = f"DELETE FROM days WHERE day < :day AND {whose} RETURNING node_id"
     touched = [owner for (owner,) in database.execute(query, chosen)]
     query = f"SELECT node_id, minutes FROM days WHERE day = :day AND {whose}"
-    for owner, data in database.execute(query, chosen).fetchall():
+    for owner, data in database.execute(query, chosen):
         kept = data[within * WIDTH :].rjust(len(data), b"\0")
         if kept == data:
             continue

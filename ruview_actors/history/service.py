@@ -45,7 +45,7 @@ class History:
         self.writer = HistoryWriter(settings, household, backlog, routing, clock)
         # Questions have their own connection, so that a long one never delays a fall.
         self._reader = Database(
-            settings.home.history_file, partial(Store, settings), deadline_s=PATIENCE_S
+            settings.home.history, partial(Store, settings), deadline_s=PATIENCE_S
         )
         self._acknowledging = trio.Lock()
         self._askers: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
@@ -177,7 +177,7 @@ class History:
 
 
 def _crowded() -> Refusal:
-    message = "Too many questions are waiting for history.db. Try again."
+    message = "Too many questions are waiting for the history. Try again."
     return Refusal(Code.LIMIT_EXCEEDED, message, retry_after_ms=1000)
 
 

@@ -1,8 +1,9 @@
-"""The history file, which several processes share. Everything here blocks."""
+"""The history store, which several processes share. Everything here blocks."""
 
 import heapq
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from msgspec import Struct, structs
@@ -26,9 +27,8 @@ from ruview_actors.model.events import Event, EventKind
 from ruview_actors.model.times import DAY_MS, MINUTE_MS, now_ms, to_ms
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.storage.reserve import with_room
-from ruview_actors.storage.sqlite import StorageError, open_database, scrub, shrink, transaction
+from ruview_actors.storage.sql import Schema, StorageError, Unconfirmed, open_store
 
-_APPLICATION_ID = 0x52564849  # "RVHI"
 _MIGRATIONS = (
     """
     CREATE TABLE events (
@@ -53,6 +53,7 @@ _MIGRATIONS = (
     CREATE TABLE household (key TEXT PRIMARY KEY, record BLOB NOT NULL) WITHOUT ROWID;
     ALTER TABLE purges ADD COLUMN forget INTEGER NOT NULL DEFAULT 0;
     CREATE INDEX falls_by_time ON events (timestamp_ms) WHERE kind = 'fall';
+    /* SQLite only */
     UPDATE events SET body = json_set(body, '$.node_ids', json_extract(subject, '$.nodes'))
         WHERE json_extract(subject, '$.nodes') NOT NULL;
     UPDATE events SET body = json_set(
@@ -61,14 +62,16 @@ _MIGRATIONS = (
     """,
     """
     CREATE TABLE alerting (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+    /* SQLite only */
     DELETE FROM deliveries
         WHERE sent_ms NOT NULL AND seq IN (SELECT seq FROM events WHERE acknowledged)
     """,
 )
+HISTORY = Schema("ruview_history", int.from_bytes(b"RVHI"), _MIGRATIONS)
 _PURGE_MEMORY_MS = 3_600_000
 _SEAMLESS_MS = 1_000
 
-Erasures = dict[tuple[int, int], Erasure]  # by row and time
+Erasures = dict[tuple[object, ...], Erasure]  # by their rows
 
 
 class Coverage(Struct, frozen=True):
@@ -101,9 +104,9 @@ class Store:
         self.zone = settings.time_zone
         self._settings = settings
         self._retention_ms = int(settings.config.history.retention_days * DAY_MS)
-        path = settings.home.history_file
-        opening = partial(open_database, path, _APPLICATION_ID, _MIGRATIONS)
-        self._database = with_room(path.parent, opening)  # even reading needs a new file
+        opening = partial(open_store, settings.home.history, HISTORY)
+        self._database = with_room(settings.home.data_dir, opening)  # even reading needs a new file
+        self._unconfirmed: list[minutes.Slice] = []
         self.journal = Journal(self._database, self.zone)
         self.deliveries = Deliveries(self._database)
 
@@ -112,8 +115,7 @@ class Store:
 
     def version(self) -> tuple[int, int]:
         """Differs after any write, by this connection or another."""
-        (theirs,) = self._database.execute("PRAGMA data_version").fetchone()
-        return theirs, self._database.total_changes
+        return self._database.version()
 
     def coverage(self) -> Coverage:
         query = "SELECT previous_ms, since_ms, written_ms FROM watch"
@@ -130,7 +132,7 @@ class Store:
         likeness: Likeness = PLAINLY,
     ) -> None:
         """All or nothing. `applied` are the erasures that the household already knows of."""
-        with transaction(self._database):
+        with self._noting_doubt(batch), self._database.transaction():
             erasures, now = self.erasures(), now_ms()
             # An event that was given after a purge was applied is later, whatever its date.
             news = [each for key, each in erasures.items() if key not in applied]
@@ -139,7 +141,7 @@ class Store:
                 if not any(each.before_ms <= now and is_erased(event, each) for each in news):
                     self.journal.add(event, routes(event), is_new=is_new, likeness=likeness)
             purges = [each for each in erasures.values() if not each.forget]
-            for piece in batch.slices:
+            for piece in () if batch.slices == self._unconfirmed else batch.slices:
                 ends = (p.before_ms for p in purges if p.node_id in (None, piece.node_id))
                 purged_ms = max((end_ms for end_ms in ends if end_ms <= now), default=0)
                 minutes.add(self._database, piece.after(purged_ms))
@@ -148,8 +150,17 @@ class Store:
             if batch.progress:
                 self._advance(batch.progress)
 
+    @contextmanager
+    def _noting_doubt(self, batch: Batch) -> Iterator[None]:
+        """Seconds that may have been added are not added again: a gap is truer than a double."""
+        try:
+            yield
+        except Unconfirmed:
+            self._unconfirmed = batch.slices
+            raise
+
     def add_import(self, slices: Iterable[minutes.Slice], routine: bytes | None) -> None:
-        with transaction(self._database):
+        with self._database.transaction():
             for piece in slices:
                 minutes.add(self._database, piece)
             if routine:
@@ -168,7 +179,7 @@ class Store:
         )
 
     def redate(self, correction: Correction, after_cursor: int) -> None:
-        with transaction(self._database):
+        with self._database.transaction():
             self.journal.redate(correction, after_cursor)
 
     def recollection(self) -> Recollection:
@@ -176,16 +187,12 @@ class Store:
 
     def erasures(self) -> Erasures:
         """The last hour's, oldest first."""
-        rows = self._database.execute(
-            "SELECT rowid, purged_ms, node_id, before_ms, forget FROM purges"
-        )
-        return {
-            (row, at): Erasure(node, before, bool(forget)) for row, at, node, before, forget in rows
-        }
+        query = "SELECT node_id, before_ms, forget, purged_ms FROM purges ORDER BY purged_ms"
+        return {row: Erasure(row[0], row[1], bool(row[2])) for row in self._database.execute(query)}
 
     def forget(self, node_id: str) -> bool:
         """Stop expecting a node. Its history stays. False if it is not remembered."""
-        with transaction(self._database):
+        with self._database.transaction():
             if known := node_key(node_id) in self._saved():
                 self._erase(Erasure(node_id, now_ms(), forget=True))
         return known
@@ -194,7 +201,11 @@ class Store:
         return dict(self._database.execute("SELECT key, record FROM household"))
 
     def _save(self, saved: Saved) -> None:
-        self._database.executemany("INSERT OR REPLACE INTO household VALUES (?, ?)", saved.items())
+        self._database.executemany(
+            "INSERT INTO household VALUES (?, ?) "
+            "ON CONFLICT (key) DO UPDATE SET record = excluded.record",
+            saved.items(),
+        )
 
     def _erase(self, erasure: Erasure) -> None:
         """From the saved household now, and from running ones when they next look."""
@@ -222,13 +233,13 @@ class Store:
         """Apply the retention period. An open incident outlives it."""
         now, before_ms = now_ms(), proved_ms - self._retention_ms
         self._in_steps(None, before_ms, keep_open=True)
-        with transaction(self._database):
+        with self._database.transaction():
             self._database.execute(
                 "DELETE FROM purges WHERE purged_ms NOT BETWEEN ? AND ?",
                 (now - _PURGE_MEMORY_MS, now),
             )
 
-        shrink(self._database)
+        self._database.shrink()
 
     def _in_steps(self, node_id: str | None, end_ms: int, *, keep_open: bool) -> tuple[int, int]:
         """Erase a day at a time, since on a full disk only a little can be logged."""
@@ -238,11 +249,11 @@ class Store:
             "SELECT day * ?1 FROM days WHERE day > ?2 UNION "
             "SELECT timestamp_ms / ?1 * ?1 FROM events ORDER BY 1",
             (DAY_MS, first),
-        ).fetchall()
+        )
 
         def erase(until_ms: int) -> tuple[int, int]:
             minute = until_ms // MINUTE_MS if keep_open else -(-until_ms // MINUTE_MS)
-            with transaction(self._database):
+            with self._database.transaction():
                 count = self.journal.erase(node_id, until_ms, keep_open=keep_open)
                 return count, minutes.erase(self._database, node_id, minute)
 
@@ -263,19 +274,19 @@ class Store:
 
     def _finish_purge(self, node_id: str | None, end_ms: int, before_ms: int) -> None:
         """Tell running processes, and erase what they wrote meanwhile."""
-        with transaction(self._database):
+        with self._database.transaction():
             self.journal.erase(node_id, end_ms, keep_open=False)
             minutes.erase(self._database, node_id, -(-end_ms // MINUTE_MS))
             self._erase(Erasure(node_id, before_ms))
             if node_id is None:
+                known = self.coverage()
                 self._database.execute(
-                    "UPDATE watch SET previous_ms = 0, "
-                    "since_ms = min(max(since_ms, ?1), written_ms) WHERE previous_ms < ?1",
-                    (before_ms,),
+                    "UPDATE watch SET previous_ms = 0, since_ms = ? WHERE previous_ms < ?",
+                    (min(max(known.since_ms, before_ms), known.written_ms), before_ms),
                 )
 
     def scrub(self) -> None:
-        if not with_room(self._settings.home.data_dir, partial(scrub, self._database)):
+        if not with_room(self._settings.home.data_dir, self._database.scrub):
             raise StorageError("another program is reading it; close that and purge again")
 
 

@@ -85,15 +85,15 @@ class HistoryWriter:
     ) -> None:
         self.settings, self.household, self.backlog = settings, household, backlog
         self.routing, self.clock = routing, clock
-        path = settings.home.history_file
-        self.database = Database(path, partial(Store, settings), deadline_s=DEADLINE_S)
+        place = settings.home.history
+        self.database = Database(place, partial(Store, settings), deadline_s=DEADLINE_S)
         self.lease = Lease(ClaimFiles(settings.home.data_dir), self._standing, self._wake)
         self.serves = False  # `serve` outranks the others
         self.led_term = 0  # of the lease, once it has taken over in it
         self.unconfirmed: _Write | None = None  # one that outlasted its deadline
         self.dating = _Dating()  # outlives a run, or a restart would leave wrong dates
         self._untold, self._stored_at, self._heard_at = Untold(), math.inf, -math.inf
-        self.problem: str | None = "history.db is being opened"
+        self.problem: str | None = f"{place.name} is being opened"
         self.view = FileView()
         self.applied: Erasures | None = None  # None until the file has first been read
         self._changed = trio.Event()

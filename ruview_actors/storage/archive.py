@@ -13,7 +13,8 @@ from typing import BinaryIO
 
 from ruview_actors.places import MEETING_NAME
 from ruview_actors.storage.reserve import RESERVE_NAME
-from ruview_actors.storage.sqlite import BUSY_TIMEOUT_S, StorageError, checkpoint
+from ruview_actors.storage.sql import StorageError
+from ruview_actors.storage.sqlite import BUSY_TIMEOUT_S, checkpoint
 
 FORMAT_VERSION = 1
 _MANIFEST = "ruview-actors-backup.json"

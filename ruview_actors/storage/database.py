@@ -13,6 +13,7 @@ import trio
 from ruview_actors.model.database_url import Place
 from ruview_actors.storage.reserve import with_room
 from ruview_actors.storage.sql import ServerError, StorageError, Unconfirmed
+from ruview_actors.storage.sqlite import is_watched
 from ruview_actors.storage.worker import Crowded, Hung, Worker
 
 T = TypeVar("T")
@@ -77,6 +78,7 @@ class Database(Generic[Opened]):
             await self._worker.run(self._close)
 
     def _use(self, work: Callable[[Opened], T], vital: bool) -> T:
+        is_watched.set(True)
         try:
             if vital and isinstance(self._place, Path):
                 return with_room(self._place.parent, lambda: work(self._current()))
@@ -105,6 +107,7 @@ class Database(Generic[Opened]):
         return place.stat().st_ino if isinstance(place, Path) and place.exists() else None
 
     def _close(self) -> None:
+        is_watched.set(True)
         if self._opened is not None:
             self._opened.close()
             self._opened = None

@@ -14,8 +14,9 @@ _DIFFERENCES = {
     r"\bTEXT\b": 'TEXT COLLATE "C"',
     r"\bx''": "''",
     r" AUTOINCREMENT| WITHOUT ROWID| INDEXED BY \w+": "",
-    r"(?<= )\+(?=\w)": "",  # keeps SQLite from using a column's index
+    r"(?<= )\+(?=[a-z])": "",  # keeps SQLite from using a column's index
     r"\bgroup_concat\(": "string_agg(",
+    r"\binstr\(": "strpos(",
     r"\bjson_each\(": "json_array_elements_text(",
     r"%": "%%",
     r"\?(\d+)": r"%(\1)s",

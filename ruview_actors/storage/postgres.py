@@ -11,6 +11,8 @@ import psycopg
 from ruview_actors.model.database_url import DatabaseUrl
 from ruview_actors.storage.dialect import for_postgres
 from ruview_actors.storage.sql import (
+    PAGE_ROWS,
+    REWRITE_S,
     STATEMENT_S,
     Connection,
     Rows,
@@ -22,7 +24,6 @@ from ruview_actors.storage.sql import (
 )
 
 _FROZEN_S = 2  # after which the server ends the transaction of a client that has gone quiet
-_REWRITE_S = 600
 _ROWS_AT_ONCE = 500
 _DEFAULTS = {
     "application_name": "ruview-actors",
@@ -105,11 +106,17 @@ class PostgresConnection(Connection):
             return self._send(self._bound(query, values))
         return self._write(self._bound(query, values))
 
-    def executemany(self, query: str, rows: Iterable[Values]) -> None:
-        statements = (self._bound(query, values) for values in rows)
+    def executemany(self, query: str, rows: Iterable[Values]) -> int:
+        statements, count = (self._bound(query, values) for values in rows), 0
         while script := ";".join(islice(statements, _ROWS_AT_ONCE)):
-            self._write(script)
-            self._has_written = True
+            count += self._write(script).rowcount
+        return count
+
+    def pages(self, query: str) -> Iterator[list[Any]]:
+        self._send(f"DECLARE pages CURSOR FOR {self._bound(query, ())}")
+        while page := self._send(f"FETCH {PAGE_ROWS} FROM pages"):
+            yield page
+        self._send("CLOSE pages")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -143,12 +150,6 @@ class PostgresConnection(Connection):
 
     def note_serial(self, serial: int) -> None:
         self.execute("UPDATE format SET serial = ?1 WHERE serial < ?1", (serial,))
-
-    def used_bytes(self) -> None:
-        return None
-
-    def shrink(self) -> None:
-        """Autovacuum does that."""
 
     def scrub(self) -> bool:
         # A rewrite keeps whatever an older transaction, or a standby's, could still ask for.
@@ -209,7 +210,7 @@ class PostgresConnection(Connection):
     @contextmanager
     def _patiently(self) -> Iterator[None]:
         with reporting(self._url):
-            self._link.allow(_REWRITE_S)
+            self._link.allow(REWRITE_S)
             try:
                 yield
             finally:
@@ -229,7 +230,7 @@ class PostgresConnection(Connection):
 
     def _write(self, statement: str) -> Rows:
         if not self._is_inside:
-            return self._send(f"{self._lock}; {statement}; {self._announce}", result=1)
+            return self._send(f"{self._lock}; {statement}; {self._announce}", slice(1, -2))
         rows = self._send(statement)
         self._has_written |= rows.rowcount > 0
         return rows
@@ -248,13 +249,17 @@ class PostgresConnection(Connection):
         with reporting(self._url):
             return psycopg.ClientCursor(self._link).mogrify(text, plain)
 
-    def _send(self, script: str, result: int = 0) -> Rows:
+    def _send(self, script: str, own: slice = slice(None)) -> Rows:
+        """The rows, and the count of those written, of the statements in `own`."""
         if not self._is_inside and self._has_hung_up():
             self.close()
             self._open()
-        with reporting(self._url), self._link.execute(script).set_result(result) as cursor:
-            rows = Rows(cursor.fetchall() if cursor.description else ())
-            rows.rowcount = cursor.rowcount
+        with reporting(self._url), self._link.execute(script) as cursor:
+            results = [
+                (c.fetchall() if c.description else [], c.rowcount) for c in cursor.results()
+            ]
+        rows = Rows(row for found, _ in results[own] for row in found)
+        rows.rowcount = sum(max(0, count) for _, count in results[own])
         return rows
 
     def _has_hung_up(self) -> bool:

@@ -4,14 +4,16 @@ Queries and migrations are written once, as `dialect` describes.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ruview_actors.model.database_url import Place
 
 STATEMENT_S = 5.0  # a wait for the write lock included
+REWRITE_S = 600.0  # for what goes through a whole store
+PAGE_ROWS = 2000
 
 Values = Sequence[object] | Mapping[str, object]
 
@@ -58,7 +60,12 @@ class Connection(ABC):
     def execute(self, query: str, values: Values = ()) -> Rows: ...
 
     @abstractmethod
-    def executemany(self, query: str, rows: Iterable[Values]) -> None: ...
+    def executemany(self, query: str, rows: Iterable[Values]) -> int:
+        """Returns how many rows were written."""
+
+    @abstractmethod
+    def pages(self, query: str) -> Iterator[list[Any]]:
+        """An answer of any length. Needs a snapshot."""
 
     @abstractmethod
     def transaction(self) -> AbstractContextManager[None]:
@@ -84,22 +91,30 @@ class Connection(ABC):
         """Must follow an insert into that table, in the same transaction."""
 
     @abstractmethod
-    def used_bytes(self) -> int | None:
-        """None where erased rows cannot be told from the others."""
-
-    @abstractmethod
-    def shrink(self) -> None:
-        """Give back the space of erased rows."""
-
-    @abstractmethod
     def scrub(self) -> bool:
         """Leave no copy of erased rows. False if another program's reading keeps one."""
 
-    def checkpoint(self) -> None:  # noqa: B027 - a server makes its own
-        """Make the space of the log free again."""
-
     @abstractmethod
     def close(self) -> None: ...
+
+    # The rest is the upkeep of a file, which a server does for itself.
+
+    def used_bytes(self) -> int | None:
+        return None
+
+    def is_sound(self, check_cancelled: Callable[[], None] | None) -> bool:
+        """From now on, a long statement ends when `check_cancelled` raises."""
+        return True
+
+    def shrink(self) -> None:  # noqa: B027
+        """Give back the space of erased rows."""
+
+    def checkpoint(self) -> None:  # noqa: B027
+        """Make the space of the log free again."""
+
+
+def is_absent(place: Place) -> bool:
+    return isinstance(place, Path) and not place.exists()
 
 
 def open_store(place: Place, schema: Schema, *, statement_s: float = STATEMENT_S) -> Connection:
@@ -111,3 +126,20 @@ def open_store(place: Place, schema: Schema, *, statement_s: float = STATEMENT_S
     from ruview_actors.storage.postgres import PostgresConnection
 
     return PostgresConnection(place, schema, statement_s)
+
+
+def copy_store(schema: Schema, source: Place, target: Place) -> None:
+    """One moment of `source` replaces all that `target` holds, whole or not at all."""
+    with (
+        closing(open_store(source, schema, statement_s=60)) as reading,
+        closing(open_store(target, schema, statement_s=60)) as writing,
+        reading.snapshot(),
+        writing.transaction(),
+    ):
+        for table in sorted(writing.tables()):  # `totals` after the `poses` whose triggers it has
+            writing.execute(f"DELETE FROM {table}")
+            for page in reading.pages(f"SELECT * FROM {table}"):
+                marks = ", ".join("?" * len(page[0]))
+                writing.executemany(f"INSERT INTO {table} VALUES ({marks})", page)
+        if "AUTOINCREMENT" in "".join(schema.migrations):
+            writing.note_serial(reading.last_serial())

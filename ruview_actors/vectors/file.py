@@ -1,4 +1,4 @@
-"""The vector file: checksummed rows in SQLite. Every method blocks.
+"""The vector store: checksummed rows. Every method blocks.
 
 hnswlib's own files are not used, because a damaged one crashes the process or loads silently.
 """
@@ -7,14 +7,15 @@ import sqlite3
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 
 from msgspec.structs import astuple
 
-from ruview_actors.storage.sqlite import StorageError, open_database, scrub, transaction
+from ruview_actors.model.database_url import Place
+from ruview_actors.storage.sql import Schema, StorageError, open_store
 from ruview_actors.vectors.entry import Entry
 
-_APPLICATION_ID = int.from_bytes(b"RVvc")
 _MIGRATIONS = (
     """
     CREATE TABLE poses (
@@ -33,6 +34,7 @@ _MIGRATIONS = (
         poses INTEGER NOT NULL, supplied INTEGER NOT NULL, purges INTEGER NOT NULL
     );
     INSERT INTO totals VALUES (0, 0, 0);
+    /* SQLite only */
     CREATE TRIGGER count_in AFTER INSERT ON poses BEGIN
         UPDATE totals SET poses = poses + 1, supplied = supplied + (new.origin = 'supplied');
     END;
@@ -41,20 +43,19 @@ _MIGRATIONS = (
     END
     """,
 )
+POSES = Schema("ruview_poses", int.from_bytes(b"RVvc"), _MIGRATIONS)
 _FIELDS = "node_id, origin, simulator, person, timestamp_ms, embedding, checksum"
-_STEPS_BETWEEN_CHECKS = 100_000
 
 
 class VectorFile:
     """Several processes may have it open. Raises StorageError for whatever goes wrong."""
 
-    def __init__(self, path: Path, check_cancelled: Callable[[], None] | None = None) -> None:
-        self.path = path
+    def __init__(self, place: Place, check_cancelled: Callable[[], None] | None = None) -> None:
+        self.place = place
         with self._reporting():
-            self._database = open_database(path, _APPLICATION_ID, _MIGRATIONS)
+            self._database = open_store(place, POSES)
             try:
-                self._database.set_progress_handler(check_cancelled, _STEPS_BETWEEN_CHECKS)
-                self._verify()
+                self._verify(check_cancelled)
             except BaseException:
                 self.close()
                 raise
@@ -73,7 +74,6 @@ class VectorFile:
         entries = []
         serial = after
         with self._reporting():
-            # Row by row: each step releases the GIL, so the loop never waits long for it.
             for row in self._database.execute(query, (after, limit)):
                 serial, node_id, origin, simulator, person, timestamp_ms, embedding, checksum = row
                 entry = Entry(node_id, origin, simulator == 1, person, timestamp_ms, embedding)
@@ -82,57 +82,75 @@ class VectorFile:
                 entries.append(entry)
         return entries, serial
 
-    def write(self, entries: Sequence[Entry], capacity: int) -> list[bool]:
-        """Commit to disk, evicting as `Collection` does. Says which entries found room."""
-        with self._reporting(), transaction(self._database):
-            kept = [self._insert(entry, capacity) for entry in entries]
-            self._database.execute(
+    def write(self, entries: Sequence[Entry], capacity: int, purges: int = -1) -> list[bool]:
+        """Commit, evicting as `Collection` does. Says which entries found room.
+
+        Live poses are dropped if there was a purge after `purges` were counted.
+        """
+        database, kept = self._database, []
+        with self._reporting(), database.transaction():
+            ((poses, supplied, purged),) = database.execute("SELECT * FROM totals")
+            for is_supplied, group in groupby(entries, lambda entry: entry.supplied):
+                if not is_supplied:
+                    live = list(group)
+                    poses += self._insert(live) if purges in (-1, purged) else 0
+                    kept += [True] * len(live)
+                    continue
+                for entry in group:
+                    # Written anew, so that other processes read its new time.
+                    query = "DELETE FROM poses WHERE vector_id = ?"
+                    known = database.execute(query, (entry.vector_id,)).rowcount
+                    kept.append(bool(known or supplied < capacity))
+                    added = self._insert([entry]) - known if kept[-1] else 0
+                    poses, supplied = poses + added, supplied + added
+            poses -= database.execute(
                 "DELETE FROM poses WHERE serial IN (SELECT serial FROM poses"
-                " WHERE origin != 'supplied' ORDER BY simulator DESC, serial"
-                " LIMIT max(0, (SELECT poses FROM totals) - ?))",
-                (capacity,),
-            )
+                " WHERE origin != 'supplied' ORDER BY simulator DESC, serial LIMIT ?)",
+                (max(0, poses - capacity),),
+            ).rowcount
+            database.execute("UPDATE totals SET poses = ?, supplied = ?", (poses, supplied))
         return kept
 
     def delete(self, node_id: str | None, before_ms: int | None) -> int:
-        with self._reporting(), transaction(self._database):
+        with self._reporting(), self._database.transaction():
             removed = self._database.execute(
                 "DELETE FROM poses WHERE (:node IS NULL OR node_id = :node)"
                 " AND (:before IS NULL OR timestamp_ms < :before)",
                 {"node": node_id, "before": before_ms},
             ).rowcount
-            if removed:
-                self._database.execute("UPDATE totals SET purges = purges + 1")
+            # In PostgreSQL the count is the log of purges, also for poses that are only in memory.
+            if removed or not isinstance(self.place, Path):
+                self._database.execute(
+                    "UPDATE totals SET purges = purges + 1, poses = (SELECT count(*) FROM poses),"
+                    " supplied = (SELECT count(*) FROM poses WHERE origin = 'supplied')"
+                )
         return removed
 
     def scrub(self) -> None:
         with self._reporting():
-            is_clean = scrub(self._database)
+            is_clean = self._database.scrub()
         if not is_clean:
-            raise StorageError(f"another program is reading {self.path}; close it and purge again")
+            raise StorageError(f"another program is reading {self.place}; close it and purge again")
 
-    def _insert(self, entry: Entry, capacity: int) -> bool:
-        execute, vector_id = self._database.execute, entry.vector_id
-        if entry.supplied:
-            # Written anew, so that other processes read its new time.
-            known = execute("DELETE FROM poses WHERE vector_id = ?", (vector_id,)).rowcount
-            if not known and execute("SELECT supplied FROM totals").fetchone()[0] >= capacity:
-                return False
-        execute(
-            f"INSERT OR IGNORE INTO poses (vector_id, {_FIELDS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            (vector_id, *astuple(entry), _checksum(entry)),
+    def _insert(self, entries: Sequence[Entry]) -> int:
+        last = self._database.last_serial()
+        added = self._database.executemany(
+            f"INSERT INTO poses (serial, vector_id, {_FIELDS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            " ON CONFLICT DO NOTHING",
+            [(n, e.vector_id, *astuple(e), _checksum(e)) for n, e in enumerate(entries, last + 1)],
         )
-        return True
+        self._database.note_serial(last + len(entries))
+        return added
 
-    def _verify(self) -> None:
-        if self._database.execute("PRAGMA integrity_check(1)").fetchall() != [("ok",)]:
+    def _verify(self, check_cancelled: Callable[[], None] | None) -> None:
+        if not self._database.is_sound(check_cancelled):
             raise self._damaged("it fails SQLite's integrity check")
         agreement = "SELECT poses = (SELECT count(*) FROM poses) FROM totals"
-        if self._database.execute(agreement).fetchall() != [(1,)]:
+        if self._database.execute(agreement) != [(1,)]:
             raise self._damaged("rows are missing")
 
     def _damaged(self, how: str) -> StorageError:
-        return StorageError(f"{self.path} is damaged: {how}")
+        return StorageError(f"{self.place} is damaged: {how}")
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -141,7 +159,7 @@ class VectorFile:
         except UnicodeDecodeError:
             raise self._damaged("its table definitions are garbled") from None
         except (sqlite3.Error, OSError) as error:
-            raise StorageError(f"cannot use {self.path}: {error}") from error
+            raise StorageError(f"cannot use {self.place}: {error}") from error
 
 
 def _checksum(entry: Entry) -> int:

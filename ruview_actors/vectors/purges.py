@@ -12,7 +12,7 @@ from ruview_actors.model.times import now_ms
 from ruview_actors.settings.home import Home
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.storage.reserve import with_room
-from ruview_actors.storage.sqlite import StorageError
+from ruview_actors.storage.sql import StorageError, is_absent
 from ruview_actors.vectors.entry import Entry
 from ruview_actors.vectors.file import VectorFile
 
@@ -32,7 +32,10 @@ class Purge(msgspec.Struct, frozen=True):
 
 
 class PurgeLog:
-    """Readers keep an offset, and start at the end: older purges were not meant for them."""
+    """Readers keep an offset, and start at the end: older purges were not meant for them.
+
+    A home in PostgreSQL has none: there, each purge voids all that servers have read.
+    """
 
     def __init__(self, home: Home) -> None:
         self._path = home.data_dir / "vector-purges.jsonl"
@@ -74,14 +77,16 @@ def purge_vectors(settings: Settings, *, node_id: str | None, before_ms: int | N
     Returns how many left the vector file. Running servers of this home forget theirs before
     they next answer, and those held only in memory are not counted. Raises StorageError.
     """
-    path = settings.vector_file
+    url, path, home = settings.home.data_url, settings.vector_file, settings.home
     try:
-        if path is None or not path.exists():
+        if (place := url or path) is None or is_absent(place):
             return 0
-        with closing(with_room(path.parent, partial(VectorFile, path))) as file:
-            removed = with_room(path.parent, partial(file.delete, node_id, before_ms))
-            with_room(path.parent, file.scrub)
+        directory = path.parent if path else home.data_dir
+        with closing(with_room(directory, partial(VectorFile, place))) as file:
+            removed = with_room(directory, partial(file.delete, node_id, before_ms))
+            with_room(directory, file.scrub)
             return removed
     finally:
-        purge = Purge(node_id, before_ms, posted_ms=now_ms())
-        with_room(settings.home.data_dir, partial(PurgeLog(settings.home).post, purge))
+        if not url:
+            purge = Purge(node_id, before_ms, posted_ms=now_ms())
+            with_room(home.data_dir, partial(PurgeLog(home).post, purge))

@@ -47,7 +47,10 @@ class Vectors:
 
     def __init__(self, settings: Settings, cache: Cache, policy: Policy) -> None:
         capacity, path = settings.config.vectors.capacity, settings.vector_file
-        self._store = MemoryStore(capacity) if path is None else FileStore(capacity, path)
+        self._url = settings.home.data_url
+        self._store = MemoryStore(capacity)
+        if place := self._url or path:
+            self._store = FileStore(capacity, place, keeps_live=bool(path))
         self._cache = cache
         self._policy = policy
         self._live = LivePoses()
@@ -70,6 +73,8 @@ class Vectors:
 
     async def collection(self) -> Collection:
         """Waits until it is loaded and purged. Raises Refusal or CallError."""
+        if self._url:  # another machine may have just stored or purged
+            await self._ref.call(partial(_Request, None), timeout=WAIT_S)
         # One stat on the loop, so that no answer holds a pose after `purge` has returned.
         while not self._store.complete or self._purge_log.end() != self._purges_read:
             await self._ref.call(partial(_Request, None), timeout=WAIT_S)
@@ -122,7 +127,10 @@ class Vectors:
     async def _serve(self, requests: list[_Request], *, with_live: bool) -> None:
         stores = [request for request in requests if request.entry]
         try:
+            known = self._store.collection
             await self._store.refresh()
+            if self._url and self._store.collection is not known:
+                self._live.forget()
             await self._apply_purges()
             entries = [request.entry for request in stores if request.entry]
             entries += await self._take_live() if with_live else []
@@ -168,6 +176,8 @@ class Vectors:
             "The vector file is damaged or out of reach, and was left as it is. The server's log "
             "names the cause; the owner can restore the file, or move it away to start afresh."
         )
+        if self._url:
+            message = "The database of poses is out of reach. The server's log names the cause."
         for request in requests:
             request.reply.fail(Refusal(Code.STORAGE_UNAVAILABLE, message))
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from pathlib import Path
 
 import trio
 
+from ruview_actors.model.database_url import Place
 from ruview_actors.storage.database import Database
 from ruview_actors.vectors.collection import Collection
 from ruview_actors.vectors.entry import Entry
@@ -49,13 +49,15 @@ class MemoryStore:
 class FileStore(MemoryStore):
     """Poses reach memory only by being read from the file, whichever process wrote them.
 
-    Its methods raise Unavailable.
+    Without `keeps_live`, live ones stay in this process. Its methods raise Unavailable.
     """
 
-    def __init__(self, capacity: int, path: Path) -> None:
+    def __init__(self, capacity: int, place: Place, *, keeps_live: bool = True) -> None:
         super().__init__(capacity)
         self.complete = False
-        self._database = Database(path, partial(VectorFile, path, trio.from_thread.check_cancelled))
+        self._keeps_live = keeps_live
+        opening = partial(VectorFile, place, trio.from_thread.check_cancelled)
+        self._database = Database(place, opening)
         # The open file that the collection was begun from, and its count of purges then.
         self._origin: tuple[VectorFile, int] | None = None
         self._serial = 0
@@ -74,8 +76,11 @@ class FileStore(MemoryStore):
         self.complete = True
 
     async def write(self, entries: Sequence[Entry]) -> list[bool]:
-        capacity = self.collection.capacity
-        kept = await self._database.use(lambda file: file.write(entries, capacity))
+        capacity, purges = self.collection.capacity, self._origin[1] if self._origin else -1
+        await _fill(self.collection, (e for e in entries if not (e.supplied or self._keeps_live)))
+        if not (lasting := [e for e in entries if e.supplied or self._keeps_live]):
+            return []
+        kept = await self._database.use(lambda file: file.write(lasting, capacity, purges))
         await self.refresh()
         return kept
 

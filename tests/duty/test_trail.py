@@ -7,7 +7,6 @@ import pytest
 from ruview_actors.access.audit import SEAL_INTERVAL_S
 from ruview_actors.access.trail import SEVERAL, Entry, Trail
 from ruview_actors.model.times import now_ms
-from ruview_actors.storage.sqlite import checkpoint
 
 
 @pytest.fixture
@@ -27,7 +26,7 @@ def rows(trail, agent):
 
 
 def size(trail, tmp_path):
-    checkpoint(trail._database)
+    trail._database.checkpoint()
     return (tmp_path / "audit.db").stat().st_size
 
 

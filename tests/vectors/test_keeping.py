@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from ruview_actors.storage.sqlite import StorageError
+from ruview_actors.storage.sql import StorageError
 from ruview_actors.vectors.file import VectorFile
 from ruview_actors.vectors.stores import FileStore, MemoryStore
 from tests.vectors.poses import entry, live

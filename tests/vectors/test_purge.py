@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 import trio
 
-from ruview_actors.storage.sqlite import StorageError
+from ruview_actors.storage.sql import StorageError
 from ruview_actors.vectors.file import VectorFile
 from ruview_actors.vectors.purges import purge_vectors
 from tests.support import frames

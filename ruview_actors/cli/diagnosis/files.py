@@ -26,7 +26,7 @@ from ruview_actors.model.times import iso_utc, to_ms
 from ruview_actors.settings.home import Home
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.storage.database import FAULTS
-from ruview_actors.storage.sqlite import StorageError
+from ruview_actors.storage.sql import StorageError
 from ruview_actors.vectors.file import VectorFile
 
 LOW_SPACE_BYTES = 100 << 20

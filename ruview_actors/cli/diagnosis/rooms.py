@@ -11,6 +11,7 @@ from ruview_actors.household.memory import Saved
 from ruview_actors.household.snapshot import Ability, abilities
 from ruview_actors.model.events import Fault
 from ruview_actors.settings.resolved import Settings
+from ruview_actors.storage.sql import is_absent
 
 _NO_FALLS = (
     "no room has shown that it can flag a fall, which RuView's default firmware cannot; "
@@ -20,7 +21,7 @@ _NO_FALLS = (
 
 def read_saved(settings: Settings) -> Saved:
     """Blocks."""
-    if not settings.home.history_file.exists():
+    if is_absent(settings.home.history):
         return {}
     with closing(Store(settings)) as store:
         return store.recollection().saved

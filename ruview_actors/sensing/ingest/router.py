@@ -32,7 +32,7 @@ class Router:
         self.supervisor = DynamicSupervisor("ingest", max_children=MAX_NODES, isolate=True)
         self._cache, self._policy = cache, policy
         self._arrival = (clock or Clock(settings.home)).arrival
-        self._pseudonyms = Pseudonyms(settings.home.data_dir)
+        self._pseudonyms = Pseudonyms(settings.home)
         self._scenes: defaultdict[tuple[str, bool], Scene] = defaultdict(Scene)
         self._nodes: dict[str, Ingest] = {}
         self._routes: dict[tuple[str, str, bool], Ingest] = {}

@@ -11,7 +11,7 @@ import trio
 from ruview_actors.access import edits
 from ruview_actors.access.document import Token
 from ruview_actors.access.policy_file import edit_policy
-from ruview_actors.access.sign_ins import ConsentCodes, SignIn, SignInFile, sign_in_path
+from ruview_actors.access.sign_ins import ConsentCodes, SignIn, SignInFile
 from ruview_actors.model.errors import SetupError
 from ruview_actors.settings.home import Home
 from ruview_actors.storage.database import Database
@@ -32,7 +32,7 @@ class Ledger:
 
     def __init__(self, home: Home) -> None:
         self._home = home
-        self._database = Database(sign_in_path(home), partial(SignInFile, home))
+        self._database = Database(home.sign_ins, partial(SignInFile, home))
         self._turn = trio.Lock()  # so that an older copy cannot replace a newer one
         self._policy_editor = Worker(_EDIT_DEADLINE_S)
         self._read_at = -math.inf
