@@ -18,12 +18,12 @@ _SECTION = re.compile(r"<!-- bench:(\w+) -->\n(.*?)<!-- /bench:\1 -->", re.DOTAL
 _HEADLINES = {  # which rows of a scenario open the page
     "throughput": "ruview_actors|fastest peer",
     "latency": "1,000 clients.*ruview_actors.*median \\|",
-    "endurance": "p99 over|worst",
+    "endurance": "p99 over|pause",
     "features": "over plain",
     "push": "bare loop",
     "stdio": "beside `serve`",
     "ingest": "50 frames/s|At rest",
-    "memory": "every read",
+    "memory": "every default",
     "history": "Fall packet",
 }
 

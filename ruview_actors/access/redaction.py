@@ -36,8 +36,11 @@ _DIGITS = b"0123456789"
 _WORD_SIGNS = re.compile(
     rb'(?:mac|ssid|signature|matri|csi|amplitude|phase)(?!"[,\]}])|wifi:|blake:'
 )
-_MAC_SHAPE = re.compile(rb"(?:[:-][a-f]{0,2}){5}|\.[a-f]{0,4}\.")
-_MAC_SIGN = re.compile(rb"[-:.][0-9a-fA-F]{2}(?:[-:][0-9a-fA-F]{2}[-:]|[0-9a-fA-F]{2}\.)")
+# For each way to write a MAC: the shape that it leaves, and its sign in the JSON itself.
+_MAC_SIGNS = (
+    (re.compile(rb"(?:[:-][a-f]{0,2}){5}"), re.compile(rb"(?i)[-:][0-9a-f]{2}[-:][0-9a-f]{2}[-:]")),
+    (re.compile(rb"\.[a-f]{0,4}\."), re.compile(rb"\.[0-9a-fA-F]{4}\.")),
+)
 _REMEMBERED_SHAPE_BYTES = 8192
 _encode = msgspec.json.Encoder().encode
 
@@ -47,15 +50,16 @@ def encode_redacted(result: object) -> bytes:
     encoded = _encode(result)
     shape = encoded.translate(_LOWER_CASE, _DIGITS)
     signs = _remembered_signs if len(shape) <= _REMEMBERED_SHAPE_BYTES else _signs
-    has_word, may_have_mac = signs(shape)
-    if has_word or (may_have_mac and _MAC_SIGN.search(encoded)):
+    has_word, mac_signs = signs(shape)
+    if has_word or (mac_signs and any(sign.search(encoded) for sign in mac_signs)):
         return _encode(redact(msgspec.json.decode(encoded))[0])
     return encoded
 
 
-def _signs(shape: bytes) -> tuple[bool, bool]:
+def _signs(shape: bytes) -> tuple[bool, list[re.Pattern[bytes]]]:
     has_classed_pose = b"privacy_class" in shape and b"keypoints" in shape
-    return has_classed_pose or bool(_WORD_SIGNS.search(shape)), bool(_MAC_SHAPE.search(shape))
+    mac_signs = [sign for mac_shape, sign in _MAC_SIGNS if mac_shape.search(shape)]
+    return has_classed_pose or bool(_WORD_SIGNS.search(shape)), mac_signs
 
 
 _remembered_signs = lru_cache(maxsize=256)(_signs)

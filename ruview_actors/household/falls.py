@@ -28,6 +28,7 @@ STUCK_AFTER_S = 60
 # Nodes that flag by turns must not hide later falls inside one that was acknowledged.
 _MAX_BURST_S = 300
 _STUCK_THROUGH_GAP_S = 600
+_NAMING_STEP_MS = 5000  # under the burst gap, so that two falls never share a name
 _SETTLE_S = 3  # the fall itself is motion
 _MEMORY_S = 86_400
 _MAX_REMEMBERED = 100
@@ -87,8 +88,8 @@ def flag_fall(
                 movement_resumed=None,
                 movement_resumed_ms=UNSET,
             )
-    # Named by room and time, so that processes that hear the same packet agree on its id.
-    name = f"{room} {at // BURST_GAP_S:.0f}"
+    # By the sender's time, so that processes that hear one packet agree, whatever their clocks say.
+    name = f"{room} {flag.stamp // _NAMING_STEP_MS}"
     event = Event(
         event_id=event_id(name),
         kind=EventKind.FALL,

@@ -9,9 +9,6 @@ import heapq
 import itertools
 import math
 from bisect import insort
-from collections import deque
-
-from msgspec import structs
 
 from ruview_actors.access.switches import Switch
 from ruview_actors.household.care import Care
@@ -33,6 +30,7 @@ from ruview_actors.household.memory import (
     saved_node_ids,
     shift_times,
 )
+from ruview_actors.household.moves import Moves
 from ruview_actors.household.node import NodeState
 from ruview_actors.household.reports import Checkpoint, Output, Report, Stretch
 from ruview_actors.household.resident import CareState
@@ -55,7 +53,6 @@ from ruview_actors.settings.resolved import Settings
 
 CHECKPOINT_S = 15.0
 _REJUDGE_S = 1.0  # while nothing else changes, rates are looked at this often
-_RECENT_MOVES = 64
 
 
 class Machine:
@@ -77,8 +74,7 @@ class Machine:
         self._deadlines: list[tuple[float, int, Place]] = []  # a heap; some are superseded
         self._serial = itertools.count()
         self._links, self._links_due_at = Links(), math.inf
-        self._reporting: set[Place] = set()  # the configured rooms whose state is known
-        self._moves: deque[Place] = deque(maxlen=_RECENT_MOVES)  # seen to fill or empty
+        self._moves = Moves(settings)
         self._care = Care(settings, self._nodes, self._tell, now)
         self._is_care_unsaved = self._has_import = False
         for node_id in settings.layout.node_ids:
@@ -202,14 +198,10 @@ class Machine:
             for record in (place.state, *place.nodes):
                 shift_times(record, seconds, self._clock_set_at, self.now + MAX_FRESH_S)
             for node in place.nodes:
-                node.latest = _shifted(node.latest, seconds)
+                node.latest = node.latest.shifted(seconds)
             place.due_at = math.inf
-        shift_times(
-            [self._care.resident.state, self._care.inactivity.routine],
-            seconds,
-            self._clock_set_at,
-            self.now,
-        )
+        of_home = [self._care.resident.state, self._care.inactivity.routine]
+        shift_times(of_home, seconds, self._clock_set_at, self.now)
         self._deadlines.clear()
         self._clock_set_at += seconds
         self.now = self.since_at = self._expected_at = self._checkpoint_at = self.now + seconds
@@ -253,13 +245,7 @@ class Machine:
                     node.cut_off()
             if any(node.latest.heard_at for node in place.nodes):
                 for node, earlier in zip(place.nodes, nodes, strict=True):
-                    node.presence.tells_stillness |= earlier.presence.tells_stillness
-                    node.presence.still_by = node.presence.still_by or earlier.presence.still_by
-                    node.gives_rates |= earlier.gives_rates
-                    node.signs.ended_at = max(node.signs.ended_at, earlier.signs.ended_at)
-                    node.signs.off_at = max(node.signs.off_at, earlier.signs.off_at)
-                    if not (node.flag and node.flag.stamp):
-                        node.flag = earlier.flag or node.flag
+                    node.learn_from(earlier)
                 continue
             place.state = load(saved, room_key(place.room), RoomState) or RoomState()
             place.nodes = nodes
@@ -309,18 +295,14 @@ class Machine:
             for node in place.nodes:
                 saved[node_key(node.node_id)] = encode(node.saved(with_rates=with_rates))
         self._unsaved.clear()
+        care, inactivity = self._care.resident.state, self._care.inactivity
         if self._is_care_unsaved:
-            self._care.resident.state.saved_at = (
-                self._care.resident.state.saved_at if self.paused else self.now
-            )
-            saved[CARE_KEY], self._is_care_unsaved = encode(self._care.resident.state), False
+            care.saved_at = care.saved_at if self.paused else self.now
+            saved[CARE_KEY], self._is_care_unsaved = encode(care), False
         if self._has_import:  # it is part of the routine now
             saved[IMPORTED_KEY], self._has_import = b"", False
-        if self._care.inactivity.routine_changed:
-            saved[ROUTINE_KEY], self._care.inactivity.routine_changed = (
-                encode(self._care.inactivity.routine),
-                False,
-            )
+        if inactivity.routine_changed:
+            saved[ROUTINE_KEY], inactivity.routine_changed = encode(inactivity.routine), False
         return saved | {LINKS_KEY: encode(Links(self._links.told_lost))}
 
     def _find(self, node_id: str) -> tuple[NodeState, Place]:
@@ -354,6 +336,7 @@ class Machine:
         if not place.simulator:
             self.snapshot.rooms.remove(place.room)
             del self.snapshot.room_views[place.room]
+            self.snapshot.whole_rooms.pop(place.room, None)
 
     def _teller(self) -> Teller:
         return Teller(self._settings, self.now, self._output, self._serial)
@@ -387,7 +370,7 @@ class Machine:
                 self._observe(node)
         was, arrived_at = state.settled, state.since_at
         cause = state.judge(nodes, now)
-        others = self._note_move(place, was, arrived_at) if place.entry else ()
+        others = self._moves.note(place, was, arrived_at, now) if place.entry else ()
         self._output.events += follow_falls(nodes, now)
         shared = self._room_primitives(place)
         views = [
@@ -396,6 +379,7 @@ class Machine:
         due_at = min(state.due_at(now, self._limits.event_hold_s), *[n.due_at(now) for n in nodes])
         if not place.simulator:
             self.snapshot.room_views[place.room] = state.view()
+            self.snapshot.whole_rooms.pop(place.room, None)
             self._unsaved.add(place)
             if not self.paused:
                 teller = self._teller()
@@ -422,34 +406,8 @@ class Machine:
         self._output.events.append((before, event))
         self.snapshot.care, self._is_care_unsaved = self._care.status(), True
 
-    def _note_move(self, place: Place, was: bool | None, arrived_at: float) -> list[Place]:
-        """Follow a configured room. Return the other rooms whose primitives that changes."""
-        state, reporting = place.state, self._reporting
-        others: list[Place] = []
-        if (state.occupied is not None) is not (place in reporting):
-            reporting ^= {place}
-            if len(rest := reporting - {place} if len(reporting) <= 2 else set()) == 1:
-                others += rest  # it has gained or lost its only neighbour
-        if state.occupied:
-            state.bed_exit_at = min(state.bed_exit_at, self.now) if was else 0
-        if state.occupied is None or was is not (not state.occupied) or not state.since_exact:
-            return others
-        if not state.occupied and place.entry and place.entry.kind == "bedroom":
-            state.note_bed_exit(arrived_at, self.now, self._settings)
-        for other in self._moves:
-            # Sensors overlap and lag, so either room may change first.
-            near = abs(other.state.since_at - state.since_at) <= self._limits.transition_within_s
-            if near and other.state.occupied is (not state.occupied):
-                entered = place if state.occupied else other
-                entered.state.entered_from_at = self.now
-                others += [] if entered is place else [other]
-        if place in self._moves:
-            self._moves.remove(place)
-        self._moves.append(place)
-        return others
-
     def _room_primitives(self, place: Place) -> States:
-        others_report = len(self._reporting) > (place in self._reporting)
+        others_report = self._moves.has_known_neighbour(place)
         states = place.state.primitives(
             place.entry, others_report, self.now, self._limits.event_hold_s
         )
@@ -472,9 +430,3 @@ class Machine:
         ):
             self._output.views.append((before, view))
         return view
-
-
-def _shifted(report: Report, seconds: float) -> Report:
-    names = [name for name in report.__struct_fields__ if name.endswith("_at")]
-    times = {name: at + seconds for name in names if (at := getattr(report, name))}
-    return structs.replace(report, **times)

@@ -130,6 +130,17 @@ class NodeState(Struct, omit_defaults=True):
         if self.presence.settled:  # it may have sensed someone again after this was saved
             self.watch.discount(self.presence.quiet, self.presence.clear)
 
+    def learn_from(self, earlier: "NodeState") -> None:
+        """It has reported since the start, so only what it can do, and did last, is taken over."""
+        presence, signs = self.presence, self.signs
+        presence.tells_stillness |= earlier.presence.tells_stillness
+        presence.still_by = presence.still_by or earlier.presence.still_by
+        self.gives_rates |= earlier.gives_rates
+        signs.ended_at = max(signs.ended_at, earlier.signs.ended_at)
+        signs.off_at = max(signs.off_at, earlier.signs.off_at)
+        if not (self.flag and self.flag.stamp):
+            self.flag = earlier.flag or self.flag
+
     def cut_off(self) -> None:
         """The clock has gone back, so nothing that comes can be a part of what was saved."""
         self.signs = Signs(settled=self.signs.settled)

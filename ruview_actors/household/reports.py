@@ -1,6 +1,6 @@
 """What goes into the household's state machine, and what comes out of it."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ruview_actors.household.snapshot import NodeView
 from ruview_actors.model.events import Event
@@ -23,6 +23,11 @@ class Report(Struct, frozen=True, kw_only=True, gc=False):
     flagged_at: float = 0  # its newest fall flag
     flag_stamp: int = 0  # differs from one flag to the next
     published: dict[Primitive, tuple[PrimitiveState, float]] | None = None  # with their expiry
+
+    def shifted(self, seconds: float) -> "Report":
+        names = [name for name in self.__struct_fields__ if name.endswith("_at")]
+        times = {name: at + seconds for name in names if (at := getattr(self, name))}
+        return structs.replace(self, **times)
 
 
 NO_REPORT = Report()

@@ -6,6 +6,7 @@ A partial view says so, and is occupied or unknown: never empty.
 from collections.abc import Sequence
 from datetime import tzinfo
 from enum import StrEnum
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct, structs
@@ -85,7 +86,7 @@ class RoomView(Struct, frozen=True, gc=False):
     since_exact: bool = False
 
 
-class RoomStatus(Struct, kw_only=True, gc=False):
+class RoomStatus(Struct, frozen=True, kw_only=True, gc=False):
     room: str
     state: Occupancy
     partial: bool  # some of its nodes are not granted
@@ -130,9 +131,16 @@ class Snapshot(Struct):
     unreached: list[str] = []  # links that may yet bring nodes of which nothing is known
     door_was_last: bool = False
     care: CareStatus = CareStatus()
+    whole_rooms: dict[Room, RoomStatus] = {}  # made at the first look since the room was judged
 
     def room(self, room: Room, granted: NodeFilter) -> RoomStatus:
-        node_ids = granted.among(room.nodes)
+        if not granted.covers(room.nodes):
+            return self._room(room, granted.among(room.nodes))
+        if (status := self.whole_rooms.get(room)) is None:
+            status = self.whole_rooms[room] = self._room(room, room.nodes)
+        return status
+
+    def _room(self, room: Room, node_ids: Sequence[str]) -> RoomStatus:
         nodes = [self.nodes[node_id] for node_id in node_ids]
         holding = [node for node in nodes if node.present]
         sensing = [node for node in nodes if node.senses_presence]
@@ -165,11 +173,12 @@ class Snapshot(Struct):
         nodes = [node for node in self.nodes.values() if not node.simulator]
         seen = nodes if granted.is_all else [node for node in nodes if node.node_id in granted]
         partial = len(seen) < len(nodes)
-        seen = [node for node in seen if node.senses_presence]
-        last = max(seen, key=_recency, default=None)
-        last_seen = None
-        if last and last.last_sensed_ms:
-            last_seen = LastSeen(last.room.name, last.last_sensed_ms)
+        seen = [node for node in seen if node.kind not in SILENT_ON_PRESENCE]
+        sensed = [node for node in seen if node.last_sensed_ms]
+        # A restless node may sense only a fan.
+        trusted = [node for node in sensed if node.fault is not Fault.NEVER_QUIET]
+        last = max(trusted or sensed, key=attrgetter("last_sensed_ms"), default=None)
+        last_seen = LastSeen(last.room.name, last.last_sensed_ms or 0) if last else None
         if stays := [node.since_ms or 0 for node in seen if node.present]:
             return HomeView(Occupancy.OCCUPIED, partial, min(stays), last_seen)
         if partial or self.unreached or not seen or any(node.present is None for node in seen):
@@ -182,13 +191,8 @@ class Snapshot(Struct):
         unknown: dict[str, object] = {"live": False, "present": None, "is_on": None}
         unknown |= {"primitives": STALE, "own_primitives": STALE}
         nodes = {key: structs.replace(view, **unknown) for key, view in self.nodes.items()}
-        return structs.replace(self, nodes=nodes, room_views=dict.fromkeys(self.rooms, RoomView()))
-
-
-def _recency(node: NodeView) -> tuple[bool, int]:
-    """A restless node may sense only a fan."""
-    trusted = node.fault is not Fault.NEVER_QUIET
-    return trusted and bool(node.last_sensed_ms), node.last_sensed_ms or 0
+        views = dict.fromkeys(self.rooms, RoomView())
+        return structs.replace(self, nodes=nodes, room_views=views, whole_rooms={})
 
 
 def abilities(nodes: Sequence[NodeView]) -> list[Ability]:
@@ -206,7 +210,7 @@ def abilities(nodes: Sequence[NodeView]) -> list[Ability]:
 
 def held_presence(reading: Presence, view: NodeView | None, now: float) -> bool | None:
     """The held value as of a cached reading, which may be one step ahead of the view, or stale."""
-    if view and not view.senses_presence:
+    if view and view.kind in SILENT_ON_PRESENCE:
         return None
     if reading.present or view is None:
         return reading.present or None

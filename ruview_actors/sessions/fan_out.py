@@ -69,7 +69,8 @@ class Subscriber(Protocol):
         """Must not wait."""
 
 
-Audience = dict[str | None, dict[Subscriber, None]]  # by node id; None follows every node
+Alike = dict[Subscriber, None]  # they share a viewpoint
+Audience = dict[str | None, dict[Hashable, Alike]]  # by node id (None: every node) and viewpoint
 
 
 class FanOut:
@@ -88,11 +89,14 @@ class FanOut:
                 owner = self._household if source in (NodeView, Event) else self._cache
                 listening.enter_context(owner.changes.listening(source, listener))
         audience, listening = self._feeds[feed]
-        audience.setdefault(node_id, {})[subscriber] = None
+        alike = audience.setdefault(node_id, {}).setdefault(subscriber.viewpoint, {})
+        alike[subscriber] = None
         try:
             yield
         finally:
-            del audience[node_id][subscriber]
+            del alike[subscriber]
+            if not alike:
+                del audience[node_id][subscriber.viewpoint]
             if not audience[node_id]:
                 del audience[node_id]
             if not audience:
@@ -114,23 +118,21 @@ class FanOut:
             node_ids.add(origin)
         for node_id in node_ids:
             if events := feed.events(Change(old, new, node_id, simulated)):
-                subscribers = dict(audience.get(node_id, {}))
-                if node_id == origin:
-                    subscribers.update(audience.get(None, {}))
-                _deliver(events, node_id, subscribers, audience.get(None, {}))
+                for followed in {node_id, None} if node_id == origin else {node_id}:
+                    for alike in tuple(audience.get(followed, {}).values()):
+                        _deliver(events, node_id, tuple(alike), follows_all=followed is None)
 
 
 def _deliver(
     events: Sequence[Notification],
     node_id: str | None,
-    subscribers: dict[Subscriber, None],
-    following_all: dict[Subscriber, None],
+    alike: Sequence[Subscriber],
+    *,
+    follows_all: bool,
 ) -> None:
-    chosen: dict[tuple[Hashable, bool], Sequence[Notification]] = {}
-    for subscriber in subscribers:
-        key = subscriber.viewpoint, subscriber in following_all
-        if (own := chosen.get(key)) is None:
-            own = [e for e in events if not e.suits or e.suits(subscriber.granted(), key[1])]
-            own = chosen[key] = own if own and subscriber.allows(node_id) else ()
-        for event in own:
+    """The policy is asked once for all who share a viewpoint."""
+    first = alike[0]
+    own = [e for e in events if not e.suits or e.suits(first.granted(), follows_all)]
+    for event in own if own and first.allows(node_id) else ():
+        for subscriber in alike:
             subscriber.deliver(event)

@@ -3,18 +3,19 @@
 from typing import Literal
 
 import attrs
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ruview_actors.access.scopes import Scope
 from ruview_actors.model.readings import MAX_FRESH_S, LinkState, Node, Source, Upstream
 from ruview_actors.sensing.wire.values import SIGNAL_STRENGTH_ONLY
-from ruview_actors.settings.sensors import SensorKind
+from ruview_actors.settings.sensors import SILENT_ON_PRESENCE, SensorKind
 from ruview_actors.tools.gate.call import Call
 from ruview_actors.tools.gate.declarations import Reach, tool
 from ruview_actors.tools.gate.results import fitting
 from ruview_actors.tools.reading import NoArguments, NodeName, age_ms, is_simulated
 
 Status = Literal["active", "stale", "offline", "no_data"]
+_WITH_PRIMITIVES = (None, SensorKind.MOTION, SensorKind.FALL)
 
 
 @attrs.define(kw_only=True)
@@ -99,7 +100,7 @@ def node_status(call: Call, node: Node, _: NodeArguments) -> NodeStatus:
     rssi = node.signal.rssi if node.signal and node.signal.is_fresh(call.now) else None
     active = about.status == "active"
     return NodeStatus(
-        **{field: getattr(about, field) for field in about.__struct_fields__},
+        **structs.asdict(about),
         rssi=rssi or (listing.rssi if listing and listing.active else None),
         data_rate_hz=round(1 / node.interval_s, 2) if active and node.interval_s else None,
         sources=node.sources,
@@ -132,27 +133,34 @@ def _abstention(call: Call, node: Node) -> str | None:
 
 
 def summary(call: Call, node: Node) -> NodeSummary:
-    layout = call.settings.layout
+    node_id, heard, layout = node.node_id, node.heard, call.settings.layout
     listed_at = node.listing.last_packet_at if node.listing else None
-    seen_at = node.heard.at if node.heard else listed_at
-    view, kind = call.view_of(node.node_id), _kind(call, node)
-    abilities = {
-        "presence": node.presence and layout.senses_presence(node.node_id),
-        "door": kind is SensorKind.DOOR,
-        "breathing": node.breathing,
-        "heart_rate": node.heart_rate and node.heart_rate.reason != SIGNAL_STRENGTH_ONLY.reason,
-        "falls": view and view.flags_falls,
-        "primitives": node.presence and kind in (None, SensorKind.MOTION, SensorKind.FALL),
-        "pose": node.heard and call.cache.poses_of(node),
-        "bfld": node.bfld,
-    }
+    seen_at = heard.at if heard else listed_at
+    view, kind = call.view_of(node_id), layout.kinds.get(node_id)
+    able = []
+    if node.presence and kind not in SILENT_ON_PRESENCE:
+        able.append("presence")
+    if kind is SensorKind.DOOR:
+        able.append("door")
+    if node.breathing:
+        able.append("breathing")
+    if node.heart_rate and node.heart_rate.reason != SIGNAL_STRENGTH_ONLY.reason:
+        able.append("heart_rate")
+    if view and view.flags_falls:
+        able.append("falls")
+    if node.presence and kind in _WITH_PRIMITIVES:
+        able.append("primitives")
+    if heard and call.cache.poses_of(node):
+        able.append("pose")
+    if node.bfld:
+        able.append("bfld")
     return NodeSummary(
-        node_id=node.node_id,
-        name=layout.names.get(node.node_id),
-        room=layout.room_names.get(node.node_id),
+        node_id=node_id,
+        name=layout.names.get(node_id),
+        room=layout.room_names.get(node_id),
         status=_status(call, node),
         last_seen_ms=None if seen_at is None else int((call.now - seen_at) * 1000),
-        capabilities=[name for name, able in abilities.items() if able],
+        capabilities=able,
         simulated=is_simulated(call, node),
     )
 

@@ -1,6 +1,7 @@
 import pytest
 
 from ruview_actors.model.errors import SetupError
+from ruview_actors.model.times import to_ms
 from tests.support.house import FLAT, House
 from tests.support.rig import open_rig, settings_for
 
@@ -70,11 +71,11 @@ def test_a_room_says_what_can_be_told_there(house):
 
 
 def test_a_pendant_that_is_pressed_again_and_again_is_never_stuck(house):
-    for press in range(1, 30):
-        house.set("pendant", True, flagged_at=house.now, flag_stamp=press)
+    for _ in range(1, 30):
+        house.set("pendant", True, flagged_at=house.now, flag_stamp=to_ms(house.now))
         house.wait(5)
     house.wait(20)
-    house.set("pendant", True, flagged_at=house.now, flag_stamp=99)
+    house.set("pendant", True, flagged_at=house.now, flag_stamp=to_ms(house.now))
     assert (len(house.told("fall")), house.told("sensor_fault")) == (2, [])
 
 
