@@ -35,6 +35,7 @@ from ruview_actors.settings.resolved import Settings, load_settings
 _CARRIED = (
     *("RUVIEW_SENSING_SERVER_URL", "RUVIEW_HOST", "RUVIEW_PORT", "RUVIEW_API_TOKEN"),
     *("RUVIEW_MQTT_URL", "RUVIEW_MQTT_TLS", "RUVIEW_RATE_LIMIT", "RUVIEW_SESSION_TTL_S"),
+    "RUVIEW_DATABASE_URL",
 )
 _PLATFORM_HOME = ("XDG_CONFIG_HOME", "XDG_DATA_HOME")
 
@@ -204,4 +205,5 @@ def _environment(settings: Settings) -> dict[str, str]:
 def _holds_a_secret(entry: Entry) -> bool:
     if isinstance(entry, Address):
         return entry.token is not None
-    return "RUVIEW_API_TOKEN" in entry.env or "@" in entry.env.get("RUVIEW_MQTT_URL", "")
+    secrets = entry.env.keys() & {"RUVIEW_API_TOKEN", "RUVIEW_DATABASE_URL"}
+    return bool(secrets) or "@" in entry.env.get("RUVIEW_MQTT_URL", "")

@@ -16,6 +16,7 @@ from ruview_actors.cli.owner import create_private
 from ruview_actors.cli.policy import change_policy
 from ruview_actors.cli.token import create_token
 from ruview_actors.model.errors import SetupError
+from ruview_actors.settings.config import with_database_of
 from ruview_actors.settings.home import Home
 from ruview_actors.settings.resolved import load_settings
 
@@ -97,7 +98,8 @@ def _write(home: Home, content: bytes, *, replace: bool) -> None:
     try:
         if replace and path.exists():
             with create_private(path.with_suffix(".toml.old"), replace=True) as old:
-                old.write(path.read_bytes())
+                old.write(earlier := path.read_bytes())
+            content = with_database_of(earlier, content)
         with create_private(draft if replace else path, replace=replace) as file:
             file.write(content)
         if replace:

@@ -1,7 +1,9 @@
 """`purge`: make the home forget."""
 
 import os
+from collections.abc import Callable, Iterator
 
+import attrs
 import click
 
 from ruview_actors.cli.history import owner_store, time_option
@@ -36,14 +38,26 @@ def purge(node: str | None, before: str | None, yes: bool) -> None:
 
     # Trouble with one file must not leave the other's data in place.
     failures = []
-    for erase in (_erase_history, _erase_poses):
+    for erase, whose in _erasures(settings):
         try:
-            click.echo(erase(settings, node_id, before_ms))
+            click.echo(erase(whose, node_id, before_ms))
         except (SetupError, StorageError) as error:
             failures.append(str(error))
     record_owner_action(settings, "purge", f"{extent}{', incomplete' if failures else ''}")
     if failures:
         raise SetupError(f"the purge is incomplete: {'; '.join(failures)}")
+
+
+def _erasures(settings: Settings) -> Iterator[tuple[Callable[..., str], Settings]]:
+    yield from ((_erase_history, settings), (_erase_poses, settings))
+    if settings.home.data_url:  # files from before the home moved to PostgreSQL
+        left = attrs.evolve(settings, home=attrs.evolve(settings.home, data_url=None))
+        for erase, path in (
+            (_erase_history, left.home.history_file),
+            (_erase_poses, left.vector_file),
+        ):
+            if path and path.exists():
+                yield erase, left
 
 
 def _erase_history(settings: Settings, node_id: str | None, before_ms: int | None) -> str:
@@ -55,4 +69,5 @@ def _erase_history(settings: Settings, node_id: str | None, before_ms: int | Non
 
 def _erase_poses(settings: Settings, node_id: str | None, before_ms: int | None) -> str:
     count = purge_vectors(settings, node_id=node_id, before_ms=before_ms)
-    return f"Poses erased from the file: {count}. Running servers forget those in memory too."
+    where = settings.home.data_url or "the file"
+    return f"Poses erased from {where}: {count}. Running servers forget those in memory too."

@@ -9,11 +9,13 @@ import click
 
 from ruview_actors.access.policy_file import read_policy
 from ruview_actors.access.trail import Trail
-from ruview_actors.cli.backup import OUTSIDE_VECTORS, files_of, save
+from ruview_actors.cli.backup import files_of, save
+from ruview_actors.cli.moving import OUTSIDE_VECTORS, is_shared, take_in
 from ruview_actors.cli.owner import owner_settings, record_owner_action
-from ruview_actors.duty.claims import read_claims
+from ruview_actors.duty.claim_table import is_running
 from ruview_actors.history.store import Store
 from ruview_actors.model.errors import SetupError
+from ruview_actors.settings.config import read_config, with_database_of
 from ruview_actors.settings.home import Home
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.storage.archive import put_in_place, unpack
@@ -26,31 +28,44 @@ from ruview_actors.storage.database import FAULTS
 def restore(file: Path, yes: bool) -> None:
     """Put back the home that `backup` saved in FILE.
 
-    What the home holds now is first saved beside it. The bridge may be running.
+    What the home holds now is first saved beside it. The bridge may be running. It goes to
+    the database that this home uses, whichever it came from.
     """
     settings = owner_settings()
-    home, present = settings.home, files_of(settings)
+    home = settings.home
     home.create()
     try:
-        with tempfile.TemporaryDirectory(dir=home.data_dir, suffix=".new") as name:
-            names = unpack(file, scratch := Path(name))
+        with (
+            tempfile.TemporaryDirectory(dir=home.data_dir, suffix=".new") as incoming,
+            tempfile.TemporaryDirectory(dir=home.data_dir, suffix=".new") as outgoing,
+        ):
+            names = unpack(file, scratch := Path(incoming))
             _try_out(settings, Home(scratch / "config", scratch / "data"))
-            if present:
+            if present := files_of(settings, Path(outgoing)):
                 _save_present(home, present, ask=not yes)
-            folders = {"config": home.config_dir, "data": home.data_dir}
-            for each in names:
-                folder, _, rest = each.partition("/")
-                if folder in folders:
-                    put_in_place(scratch / each, folders[folder] / rest)
-            if OUTSIDE_VECTORS in names:
-                poses = owner_settings().vector_file or home.data_dir / "vectors.db"
-                put_in_place(scratch / OUTSIDE_VECTORS, poses)
+            _put_back(home, {name: scratch / name for name in names})
     except FAULTS as error:
         raise SetupError(f"cannot restore: {error}") from None
     record_owner_action(settings, "restore", f"{len(names)} files")
     click.echo(f"Files restored: {len(names)}. Tokens and grants are as they were in the backup.")
-    if any(read_claims(home.data_dir)):
+    if is_running(home):
         click.echo("Restart the running bridge, for it to take up the routine and poses too.")
+
+
+def _put_back(home: Home, files: dict[str, Path]) -> None:
+    if config := files.get("config/config.toml"):
+        config.write_bytes(with_database_of(read_config(home.config_file), config.read_bytes()))
+    if url := home.data_url:
+        take_in(home, url, files)
+        files = {name: path for name, path in files.items() if not is_shared(name, path)}
+    folders = {"config": home.config_dir, "data": home.data_dir}
+    for name, path in files.items():
+        folder, _, rest = name.partition("/")
+        if folder in folders:
+            put_in_place(path, folders[folder] / rest)
+    if OUTSIDE_VECTORS in files:
+        poses = owner_settings().vector_file or home.data_dir / "vectors.db"
+        put_in_place(files[OUTSIDE_VECTORS], poses)
 
 
 def _try_out(settings: Settings, unpacked: Home) -> None:
@@ -60,7 +75,7 @@ def _try_out(settings: Settings, unpacked: Home) -> None:
     if unpacked.audit_file.exists():
         Trail(unpacked.audit_file).close()
     try:
-        read_policy(unpacked.policy_file)
+        read_policy(unpacked)
     except SetupError:
         click.echo("Warning: the backup's policy.json cannot be used as it is.", err=True)
 

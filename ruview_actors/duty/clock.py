@@ -16,6 +16,7 @@ from ruview_actors.duty.handover import Moment
 from ruview_actors.duty.lease import moment
 from ruview_actors.model.times import iso_utc, to_ms
 from ruview_actors.settings.home import Home
+from ruview_actors.storage.sql import StorageError
 from ruview_actors.storage.worker import Crowded, Hung, Worker
 from supervisors import Child, Context
 
@@ -154,6 +155,12 @@ def read_calendar(home: Home) -> Calendar:
     with suppress(OSError, msgspec.DecodeError):
         return msgspec.json.decode(home.clock_file.read_bytes(), type=Calendar)
     written_at = time.time()
+    if home.data_url:  # a new machine with a wrong clock must not expire the others' history
+        from ruview_actors.storage.postgres import connect, reporting
+
+        with suppress(StorageError), reporting(home.data_url), connect(home.data_url) as link:
+            ((server_at,),) = link.execute("SELECT date_part('epoch', now())")
+            written_at = min(written_at, server_at)
     for path in (home.history_file, home.audit_file):
         with suppress(OSError):
             written_at = min(written_at, path.stat().st_mtime)

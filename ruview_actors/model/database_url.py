@@ -7,9 +7,10 @@ from urllib.parse import unquote
 import attrs
 
 _HOST = r"(?:\[[0-9a-f:.]+\]|[\w.%-]*)(?::\d{1,5})?"
-# The password runs up to the last @, so it may be pasted in as it is.
+# The password runs up to the last @, so it may be pasted in as it is. One that starts like
+# a port, a name and a query is no password.
 _URL = re.compile(
-    r"postgres(?:ql)?(?:\+psycopg)?://(?:(?P<user>[^:/?]*)(?::(?P<password>.*))?@)?"
+    r"postgres(?:ql)?(?:\+psycopg)?://(?:(?P<user>[^:/?]*)(?::(?P<password>(?!\d+/.*\?).*))?@)?"
     rf"(?P<address>{_HOST}(?:,{_HOST})*(?:/[\w.%-]*)?)(?:\?(?P<query>\w+=[^@]*))?",
     re.IGNORECASE,
 )

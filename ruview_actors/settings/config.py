@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from codecs import BOM_UTF8
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated
@@ -23,7 +24,10 @@ FORMAT_VERSION = 1
 MAX_FILE_BYTES = 1 << 20
 _MEANINGFUL_KINDS = ("bedroom", "bathroom")
 # Finds that setting also in a file that cannot be read as a whole.
-DATABASE_LINE = re.compile(rb"""(?im)^(?:\xef\xbb\xbf)?[ \t"']*database_url[ \t"']*=.*\n?""")
+DATABASE_LINE = re.compile(
+    rb"""(?im)^(?:\xef\xbb\xbf)?[ \t"']*database_url[ \t"']*=(?: *("{3}|'{3})[\s\S]*?\1)?.*\n?"""
+)
+_COMMENTED_URL = re.compile(rb"(?im)^[ \t]*#.*postgres[\w+]*://.*\n?")
 
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Positive = Annotated[float, Meta(ge=0.001, le=1e9)]
@@ -199,6 +203,13 @@ def parse_config(content: bytes) -> Config:
         raise ValueError("values are nested too deeply") from None
     check_version(data, FORMAT_VERSION)
     return structure(data, Config)
+
+
+def with_database_of(other: bytes, content: bytes) -> bytes:
+    """The text of a config.toml, with the other's `database_url` in place of any that it names."""
+    rest = _COMMENTED_URL.sub(b"", DATABASE_LINE.sub(b"", content))
+    line = DATABASE_LINE.search(other)
+    return line[0].rstrip() + b"\n" + rest.removeprefix(BOM_UTF8) if line else rest
 
 
 def check_version(data: dict[str, object], supported: int) -> None:

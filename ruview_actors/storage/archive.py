@@ -8,13 +8,14 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from ruview_actors.places import MEETING_NAME
 from ruview_actors.storage.reserve import RESERVE_NAME
-from ruview_actors.storage.sql import StorageError
-from ruview_actors.storage.sqlite import BUSY_TIMEOUT_S, checkpoint
+from ruview_actors.storage.sql import REWRITE_S, StorageError
+from ruview_actors.storage.sqlite import BUSY_TIMEOUT_S, Watcher, checkpoint
 
 FORMAT_VERSION = 1
 _MANIFEST = "ruview-actors-backup.json"
@@ -27,7 +28,9 @@ def files_in(directory: Path) -> Iterator[Path]:
     for folder, folders, names in os.walk(directory):
         is_top = Path(folder) == directory
         folders[:] = [
-            f for f in folders if f != "__pycache__" and (f, is_top) != (MEETING_NAME, True)
+            f
+            for f in folders
+            if not f.endswith(("__pycache__", ".new")) and (f, is_top) != (MEETING_NAME, True)
         ]
         for name in sorted(names):
             path = Path(folder, name)
@@ -109,11 +112,21 @@ def put_in_place(source: Path, target: Path) -> None:
 
 
 def _is_database(path: Path) -> bool:
+    return application_id(path) is not None
+
+
+def application_id(path: Path) -> int | None:
+    """Which kind of store a file is."""
     with path.open("rb") as file:
-        return file.read(len(_SQLITE)) == _SQLITE
+        header = file.read(72)
+    return int.from_bytes(header[68:]) if header.startswith(_SQLITE) else None
 
 
 def _copy_database(source: Path, target: Path) -> None:
+    Watcher().run(partial(_copy_pages, source, target), REWRITE_S)
+
+
+def _copy_pages(source: Path, target: Path) -> None:
     """One moment of it, with what is still in its log."""
     patience = iter(range(6))
 

@@ -22,11 +22,13 @@ from ruview_actors.cli.diagnosis.findings import Finding
 from ruview_actors.duty.clock import read_calendar
 from ruview_actors.history.status import seen_from_outside
 from ruview_actors.history.store import Store
+from ruview_actors.model.database_url import DatabaseUrl, Place
 from ruview_actors.model.times import iso_utc, to_ms
 from ruview_actors.settings.home import Home
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.storage.database import FAULTS
-from ruview_actors.storage.sql import StorageError
+from ruview_actors.storage.sql import REWRITE_S, StorageError
+from ruview_actors.storage.sqlite import Watcher
 from ruview_actors.vectors.file import VectorFile
 
 LOW_SPACE_BYTES = 100 << 20
@@ -43,16 +45,44 @@ def check_files(settings: Settings) -> Iterator[Finding]:
         yield _check_directory(directory)
     yield from _check_privacy(settings)
     yield from _check_clock(home)
-    yield from _check_database("audit", home.audit_file, _read_audit)
-    history = _check_database("history", home.history_file, partial(_read_history, settings))
+    if url := home.data_url:
+        yield (server := _check_server(url))
+        if server.status != "ok":
+            return
+        yield from _check_left_behind(settings)
+    yield from _check_database("audit", home.audit, _read_audit)
+    history = _check_database("history", home.history, partial(_read_history, settings))
     yield from history or [_not_recording(settings)]
     if not history:
         yield from check_alerts(settings, None)
     elif history[0].code in ("recording", "not_recording"):  # the file is sound and current
         with closing(Store(settings)) as store:
             yield from check_alerts(settings, store)
-    if settings.vector_file:
-        yield from _check_database("vectors", settings.vector_file, _read_vectors)
+    if poses := home.data_url or settings.vector_file:
+        yield from _check_database("vectors", poses, _read_vectors)
+
+
+def _check_server(url: DatabaseUrl) -> Finding:
+    from ruview_actors.storage.postgres import connect
+
+    try:
+        connect(url).close()
+    except StorageError as error:
+        fix = "Start the database, or correct RUVIEW_DATABASE_URL or database_url."
+        return Finding("problem", "database_unreachable", "storage", str(error), fix)
+    return Finding("ok", "database_reachable", "storage", f"{url} answers")
+
+
+def _check_left_behind(settings: Settings) -> Iterator[Finding]:
+    home = settings.home
+    paths = (home.history_file, home.audit_file, settings.vector_file)
+    if left := [str(path) for path in paths if path and path.exists()]:
+        message = f"this home is in PostgreSQL, and does not use {', '.join(left)}"
+        fix = (
+            "To move what they hold, run `backup` with RUVIEW_DATABASE_URL=off, then `restore`. "
+            "Once it has moved, delete them."
+        )
+        yield Finding("warning", "files_left_behind", "storage", message, fix)
 
 
 def _check_directory(directory: Path) -> Finding:
@@ -100,9 +130,11 @@ def _check_privacy(settings: Settings) -> Iterator[Finding]:
         yield Finding("warning", "not_private", "storage", message, fix)
 
 
-def _check_database(subject: str, path: Path, read: Callable[[Path], Finding]) -> list[Finding]:
+def _check_database(subject: str, path: Place, read: Callable[[Place], Finding]) -> list[Finding]:
     """Nothing for a file that does not exist yet."""
     try:
+        if not isinstance(path, Path):
+            return [read(path)]
         if not path.exists():
             return []
         if not os.access(path, os.R_OK | os.W_OK):
@@ -111,17 +143,23 @@ def _check_database(subject: str, path: Path, read: Callable[[Path], Finding]) -
         with tempfile.TemporaryDirectory() as scratch:
             read(fresh := Path(scratch, path.name))
             current = _header(fresh)
-        found = _header(path)
+        found = Watcher().run(partial(_header, path), REWRITE_S)
         # Opening these would set them up or upgrade them, under an older release that runs.
         if found.is_blank or (found.kind == current.kind and found.version < current.version):
             return [Finding("ok", "file_older", subject, f"{path} is upgraded at the next start")]
         return [read(path)]
     except Tampered as error:
         fix = "Someone or something edited it. Keep a copy, and move it away to start a new trail."
+        if not isinstance(path, Path):
+            fix = "Someone or something edited it. Take a backup, and drop the schema ruview_audit."
         return [Finding("problem", "audit_broken", subject, f"{path}: {error}", fix)]
     except (*FAULTS, UnicodeError) as error:
         message = str(error) if isinstance(error, StorageError) else f"{path}: {error}"
         fix = "If it is damaged, stop the bridge, and restore the file or move it away."
+        if not isinstance(path, Path):
+            fix = (
+                "The database's user must own the database, or be allowed to create schemas in it."
+            )
         return [Finding("problem", "file_unusable", subject, message, fix)]
 
 
@@ -143,7 +181,7 @@ def _header(path: Path) -> _Header:
         return _Header(*database.execute(query).fetchone())
 
 
-def _read_audit(path: Path) -> Finding:
+def _read_audit(path: Place) -> Finding:
     with closing(Trail(path)) as trail:
         checked = sum(1 for _ in islice(trail.verify(), MAX_AUDIT_ROWS))
     message = f"{checked:,} rows are intact"
@@ -152,8 +190,8 @@ def _read_audit(path: Path) -> Finding:
     return Finding("ok", "audit_intact", "audit", message)
 
 
-def _read_history(settings: Settings, path: Path) -> Finding:
-    home = Home.at(path.parent)
+def _read_history(settings: Settings, path: Place) -> Finding:
+    home = Home.at(path.parent) if isinstance(path, Path) else settings.home
     with closing(Store(attrs.evolve(settings, home=home))) as store:
         if seen_from_outside(home, store.coverage()).by != "nobody":
             return Finding("ok", "recording", "history", "a running bridge is recording")
@@ -167,7 +205,7 @@ def _not_recording(settings: Settings) -> Finding:
     return Finding("ok", "not_recording", "history", "no bridge is recording right now")
 
 
-def _read_vectors(path: Path) -> Finding:
+def _read_vectors(path: Place) -> Finding:
     count = serial = 0
     with closing(VectorFile(path)) as file:
         while (page := file.read(serial, _POSES_AT_ONCE))[0]:

@@ -71,10 +71,10 @@ class Ledger:
         return result
 
     async def relist(self, sign_in: SignIn, change: Callable[[Token], Token | None]) -> None:
-        """Change its entry in policy.json. Removing that ends its sessions, in every process."""
+        """Change its entry in the policy. Removing that ends its sessions, in every process."""
         edit = partial(edits.change_credential, sha256=sign_in.id, change=change)
         try:
-            await self._policy_editor.run(partial(edit_policy, self._home.policy_file, edit))
+            await self._policy_editor.run(partial(edit_policy, self._home, edit))
         except (SetupError, Crowded, Hung) as error:
             cause = str(error) or "the disk does not answer"
             logger.error("an OAuth client's entry was not updated: %s", cause)
