@@ -4,7 +4,7 @@ FROM python:3.13-slim
 COPY pyproject.toml README.md LICENSE /src/
 COPY ruview_actors /src/ruview_actors
 COPY supervisors /src/supervisors
-RUN pip install --no-cache-dir "/src[notify]" \
+RUN pip install --no-cache-dir "/src[notify,postgres]" \
     && useradd --uid 10001 --no-create-home ruview \
     && install -d -m 0700 -o ruview /data
 

@@ -87,6 +87,7 @@ class Alerter:
 
     async def _incident_jobs(self) -> list[Job]:
         if not self._is_on_duty():
+            await self._ledger.flush()  # what it sent while it could not tell the others
             return []
         await self._links.load()
         kinds = {*self._route.kinds.intersection(INCIDENTS), EventKind.DRILL}

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Callable, Collection
-from functools import partial
 
 import trio
 
@@ -32,23 +31,27 @@ class Ledger:
     async def waiting(self, kinds: Collection[str], *, hurry: bool) -> list[Delivery]:
         """With `hurry`, an incident that nobody has heard of does not wait for a locked file."""
         found = {event.event_id: Delivery(event, None) for event in self._unstored(kinds)}
-        if not self._writer.problem:
-            await self._flush()
+        await self.flush()
         unnoted = dict(self._unnoted)  # another lane may flush it during the read
         if not hurry or found.keys() <= unnoted.keys():
-            with contextlib.suppress(Unavailable):  # the writer reports it
-                stored = await self._writer.database.use(partial(self._read, kinds))
-                # Those in the file are the older, and it has the last word on any that is both.
-                known = {delivery.event.event_id: delivery for delivery in stored}
-                found = known | found | known
+            # Those in the file are the older, and it has the last word on any that is both.
+            known = {delivery.event.event_id: delivery for delivery in await self._stored(kinds)}
+            found = known | found | known
         return [
             Delivery(event, unnoted.get(key, sent_ms))
             for key, (event, sent_ms) in found.items()
             if unnoted.get(key, 0) is not None
         ]
 
-    def _read(self, kinds: Collection[str], store: Store) -> list[Delivery]:
-        return store.deliveries.waiting(self.route.key, kinds, IN_HAND)
+    async def _stored(self, kinds: Collection[str]) -> list[Delivery]:
+        """Failing that, the open incidents as last seen, which must still be told and repeated."""
+        writer, key = self._writer, self.route.key
+        if not writer.is_cut_off:
+            with contextlib.suppress(Unavailable):  # the writer reports it
+                return await writer.database.use(
+                    lambda s: s.deliveries.waiting(key, kinds, IN_HAND)
+                )
+        return [each for each in writer.view.sent.get(key, ()) if each.event.kind in kinds]
 
     def _unstored(self, kinds: Collection[str]) -> list[Event]:
         """Better an alert that the file may never hold than none."""
@@ -61,7 +64,9 @@ class Ledger:
         closed = backlog.acknowledged_incidents()
         events = backlog.unstored_incidents() + [e for e in closed if e.event_id in self._unnoted]
         if now - self._failing_since >= _PATIENCE_WITH_CHANGES_S:
-            events = events + backlog.unstored_changes()[-10 * IN_HAND :]
+            written_ms = self._writer.view.coverage.written_ms if self._writer.is_cut_off else 0
+            changes = backlog.unstored_changes()[-10 * IN_HAND :]
+            events += [each for each in changes if each.timestamp_ms > written_ms]
         return [event for event in events if event.kind in kinds and self.route.wants(event)][
             -IN_HAND:
         ]
@@ -81,15 +86,15 @@ class Ledger:
 
     async def remember(self, key: str, value: str) -> None:
         self._unsaved[key] = value
-        await self._flush()
+        await self.flush()
 
     async def _mark(self, marks: dict[str, int | None]) -> None:
         self._unnoted |= marks
         while len(self._unnoted) > MAX_INCIDENTS:
             del self._unnoted[next(iter(self._unnoted))]
-        await self._flush()
+        await self.flush()
 
-    async def _flush(self) -> None:
+    async def flush(self) -> None:
         """Not while the writer has a problem: the events may not be in the file yet."""
         marks, values = dict(self._unnoted), dict(self._unsaved)
         if self._writer.problem or not (marks or values):

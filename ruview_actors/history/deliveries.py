@@ -1,6 +1,6 @@
 """What each alert rule has yet to send, and what it must remember. Everything here blocks."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
@@ -14,6 +14,9 @@ from ruview_actors.storage.sql import Connection
 class Delivery(NamedTuple):
     event: Event
     sent_ms: int | None  # the last time
+
+
+Sent = dict[str, list[Delivery]]  # by route
 
 
 class Deliveries:
@@ -40,6 +43,14 @@ class Deliveries:
             Delivery(structs.replace(msgspec.json.decode(body, type=Event), cursor=str(seq)), sent)
             for seq, body, sent in rows
         ]
+
+    def of(self, newest_first: Sequence[Event]) -> Sent:
+        """Those of the first 100 of these stored events."""
+        events, found = {int(each.cursor or 0): each for each in newest_first[:100]}, Sent()
+        query = f"SELECT route, seq, sent_ms FROM deliveries WHERE seq IN {(*events, 0)}"
+        for route, seq, sent_ms in self._database.execute(query) if events else ():
+            found.setdefault(route, []).append(Delivery(events[seq], sent_ms))
+        return found
 
     def sent(self, route: str, event_id: str, unix_ms: int) -> None:
         self._database.execute(

@@ -20,6 +20,7 @@ from ruview_actors.storage.sql import Connection
 
 # Two processes stamp the same packet at most this far apart.
 _SKEW_MS = 2_000
+_LATE_MS = 300_000
 _BURST_MS = BURST_GAP_S * 1000
 _OPEN_KEPT = 50  # for each subject; more than an answer has room for
 _INCIDENT = f"kind IN {tuple(kind.value for kind in INCIDENTS)}"
@@ -159,9 +160,10 @@ class Journal:
 
     def _stored_form(self, fall: Event, is_new: bool, likeness: Likeness) -> tuple[int, str] | None:
         query = "SELECT seq, body FROM events WHERE event_id = ?"
-        named: tuple[int, str] | None = (
-            None if is_new else self._database.execute(query, (fall.event_id,)).fetchone()
-        )
+        named: tuple[int, str] | None = self._database.execute(query, (fall.event_id,)).fetchone()
+        if named and is_new:  # a late copy, as after a cut in the network, or a clock that repeats
+            late_ms = fall.timestamp_ms - msgspec.json.decode(named[1], type=Event).timestamp_ms
+            named = named if abs(late_ms) < _LATE_MS and named[0] > likeness.after_cursor else None
         if named and named[0] > likeness.after_cursor:
             return named
         at_ms, (stalled_ms, woke_ms) = fall.timestamp_ms, likeness.stall_ms

@@ -27,7 +27,7 @@ from ruview_actors.model.events import Event, EventKind
 from ruview_actors.model.times import DAY_MS, MINUTE_MS, now_ms, to_ms
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.storage.reserve import with_room
-from ruview_actors.storage.sql import Schema, StorageError, Unconfirmed, open_store
+from ruview_actors.storage.sql import Connection, Schema, StorageError, Unconfirmed, open_store
 
 _MIGRATIONS = (
     """
@@ -130,9 +130,12 @@ class Store:
         routes: Callable[[Event], Iterable[str]],
         applied: Erasures,
         likeness: Likeness = PLAINLY,
+        fence: Callable[[Connection], None] | None = None,
     ) -> None:
         """All or nothing. `applied` are the erasures that the household already knows of."""
         with self._noting_doubt(batch), self._database.transaction():
+            if fence:
+                fence(self._database)
             erasures, now = self.erasures(), now_ms()
             # An event that was given after a purge was applied is later, whatever its date.
             news = [each for key, each in erasures.items() if key not in applied]

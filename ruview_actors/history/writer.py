@@ -16,12 +16,14 @@ import trio
 from msgspec import Struct, structs
 
 from ruview_actors.duty.calendar import Correction
-from ruview_actors.duty.claims import ClaimFiles
+from ruview_actors.duty.claim_table import ClaimTable
+from ruview_actors.duty.claims import ClaimFiles, Deposed
 from ruview_actors.duty.clock import MAX_CORRECTIONS, Clock
 from ruview_actors.duty.handover import Rank
 from ruview_actors.duty.lease import Handled, Lease
 from ruview_actors.history.backlog import Backlog, Batch
 from ruview_actors.history.counting import SecondCounter
+from ruview_actors.history.deliveries import Sent
 from ruview_actors.history.journal import Likeness, OpenIncidents
 from ruview_actors.history.status import outage
 from ruview_actors.history.store import Coverage, Erasures, Store
@@ -61,6 +63,7 @@ class FileView(Struct, frozen=True):
     last_cursor: int = 0
     erasures: Erasures = {}
     has_import: bool = False
+    sent: Sent = {}  # of the open incidents
 
 
 class Routing(Protocol):
@@ -87,7 +90,9 @@ class HistoryWriter:
         self.routing, self.clock = routing, clock
         place = settings.home.history
         self.database = Database(place, partial(Store, settings), deadline_s=DEADLINE_S)
-        self.lease = Lease(ClaimFiles(settings.home.data_dir), self._standing, self._wake)
+        url, folder = settings.home.data_url, settings.home.data_dir
+        board = ClaimTable(url, lambda: routing.fall_keys) if url else ClaimFiles(folder)
+        self.lease = Lease(board, self._standing, self._wake)
         self.serves = False  # `serve` outranks the others
         self.led_term = 0  # of the lease, once it has taken over in it
         self.unconfirmed: _Write | None = None  # one that outlasted its deadline
@@ -106,6 +111,11 @@ class HistoryWriter:
         if not self.lease.is_held:
             return Role.STANDING_BY
         return Role.LEADING if self.led_term == self.lease.term else Role.TAKING_OVER
+
+    @property
+    def is_cut_off(self) -> bool:
+        """A file that cannot be written may yet be read. Asking a server would only take time."""
+        return bool(self.problem and self.settings.home.data_url)
 
     def reconfigure(self) -> None:
         """The alert rules have changed, and a new one must hear of what is open."""
@@ -194,6 +204,7 @@ class _Dating:
 
 class _Write(Struct):
     batch: Batch
+    needs_lease: bool = False
     is_done: bool = False  # set in the thread, so that none is counted twice
 
 
@@ -232,6 +243,9 @@ class _Shift:
             await (self._lead() if writer.role is Role.LEADING else self._stand_by(is_last))
             self._apply_erasures()
             await self._pass_on_import()
+        except Deposed:
+            writer.unconfirmed = None
+            writer.lease.depose()
         except Unavailable as error:
             problem = str(error)
             if problem != writer.problem:
@@ -240,6 +254,8 @@ class _Shift:
             writer.note_incidents()
         if problem or writer.problem:
             writer.problem = problem
+            if writer.is_cut_off:
+                writer.led_term = 0  # another may lead meanwhile
             writer.announce()
 
     def _count(self) -> None:
@@ -334,7 +350,7 @@ class _Shift:
             await self._expire()  # first, since on a full disk it may make room
         while self._backlog and writer.role is Role.LEADING:
             writer.note_incidents()
-            await self._write(_Write(self._backlog.peek()))
+            await self._write(_Write(self._backlog.peek(), needs_lease=True))
             self._apply_erasures()
         await writer.refresh()
         newest = writer.view.open_incidents.newest_first
@@ -361,7 +377,8 @@ class _Shift:
 
         def write(store: Store) -> FileView:
             if not attempt.is_done:
-                store.write(batch, writer.routing.keys_for, writer.applied or {}, likeness)
+                fence = writer.lease.fence if attempt.needs_lease else None
+                store.write(batch, writer.routing.keys_for, writer.applied or {}, likeness, fence)
                 attempt.is_done = True
             return _look(store, writer.view)
 
@@ -390,11 +407,13 @@ def _look(store: Store, known: FileView) -> FileView:
         return known
     # The cursor comes first, so that whoever waits for a later one misses no event.
     last_cursor = store.journal.last_cursor()
+    incidents = store.journal.open_incidents()
     return FileView(
         version,
         store.coverage(),
-        store.journal.open_incidents(),
+        incidents,
         last_cursor,
         store.erasures(),
         store.has_import(),
+        store.deliveries.of(incidents.newest_first),
     )

@@ -1,6 +1,8 @@
 """The one way to run SQL off the loop."""
 
+import math
 import sqlite3
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -12,7 +14,7 @@ import trio
 
 from ruview_actors.model.database_url import Place
 from ruview_actors.storage.reserve import with_room
-from ruview_actors.storage.sql import ServerError, StorageError, Unconfirmed
+from ruview_actors.storage.sql import NO_CONNECTION, ServerError, StorageError, Unconfirmed
 from ruview_actors.storage.sqlite import is_watched
 from ruview_actors.storage.worker import Crowded, Hung, Worker
 
@@ -56,6 +58,7 @@ class Database(Generic[Opened]):
         self._worker = Worker(deadline_s)
         self._opened: Opened | None = None
         self._inode: int | None = None
+        self._lost_at = -math.inf
 
     async def use(
         self, work: Callable[[Opened], T], *, within_s: float = 30, vital: bool = False
@@ -65,7 +68,8 @@ class Database(Generic[Opened]):
         On a full disk, `vital` work draws on the reserve, for which it may be repeated.
         """
         try:
-            return await self._worker.run(partial(self._use, work, vital), within_s=within_s)
+            using = partial(self._use, work, vital, time.monotonic())
+            return await self._worker.run(using, within_s=within_s)
         except Crowded:
             raise Busy(self._place, "too much is waiting for it") from None
         except Hung:
@@ -77,13 +81,17 @@ class Database(Generic[Opened]):
         with trio.CancelScope(shield=True), suppress(Crowded, Hung):
             await self._worker.run(self._close)
 
-    def _use(self, work: Callable[[Opened], T], vital: bool) -> T:
+    def _use(self, work: Callable[[Opened], T], vital: bool, asked_at: float) -> T:
         is_watched.set(True)
+        if asked_at < self._lost_at:  # or each in the queue would wait out a timeout of its own
+            raise Unavailable(self._place, NO_CONNECTION)
         try:
             if vital and isinstance(self._place, Path):
                 return with_room(self._place.parent, lambda: work(self._current()))
             return work(self._current())
         except ServerError as error:
+            if error.reason == NO_CONNECTION:
+                self._lost_at = time.monotonic()
             kind = Stuck if isinstance(error, Unconfirmed) else Unavailable
             raise kind(self._place, error.reason) from error
         except FAULTS as error:

@@ -11,6 +11,7 @@ import psycopg
 from ruview_actors.model.database_url import DatabaseUrl
 from ruview_actors.storage.dialect import for_postgres
 from ruview_actors.storage.sql import (
+    NO_CONNECTION,
     PAGE_ROWS,
     REWRITE_S,
     STATEMENT_S,
@@ -65,7 +66,7 @@ def reporting(url: DatabaseUrl) -> Iterator[None]:
     except psycopg.Error as error:
         said = error.diag.message_primary
         text = said or str(error).partition("\n")[0]
-        raise ServerError(f"cannot use {url}: {text}", said or "no connection to it") from None
+        raise ServerError(f"cannot use {url}: {text}", said or NO_CONNECTION) from None
 
 
 def connect(url: DatabaseUrl, statement_s: float = STATEMENT_S) -> Link:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from ruview_actors.model.database_url import Place
 
 STATEMENT_S = 5.0  # a wait for the write lock included
+NO_CONNECTION = "no connection to it"
 REWRITE_S = 600.0  # for what goes through a whole store
 PAGE_ROWS = 2000
 

@@ -53,3 +53,15 @@ def test_compose_pins_a_sensing_server_that_hears_the_nodes():
     assert re.search(r":v\d", server["image"])
     assert server["environment"]["RUVIEW_UDP_BIND"] == "0.0.0.0"
     assert "192.168.0.0/16" in server["environment"]["RUVIEW_UDP_ALLOW"]
+
+
+def test_the_replicas_file_holds_no_password_and_opens_only_tls():
+    services = yaml.safe_load((DEPLOY / "replicas.yaml").read_text())["services"]
+    assert [port for each in services.values() for port in each.get("ports", ())] == ["443:443"]
+    asked = services["postgres"]["environment"]["POSTGRES_PASSWORD"]
+    assert asked.startswith("${POSTGRES_PASSWORD:?")
+    proxied = re.findall(r"server 127.0.0.1:(\d+)", (DEPLOY / "nginx.conf").read_text())
+    for bridge, port in zip((services["one"], services["two"]), proxied, strict=True):
+        assert bridge["command"] == ["serve", "--port", port]
+        assert bridge["environment"]["PGPASSWORD"] == asked
+        assert bridge["environment"]["RUVIEW_DATABASE_URL"].count(":") == 1

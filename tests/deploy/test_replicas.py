@@ -7,12 +7,14 @@ import subprocess
 
 import pytest
 import trustme
+import yaml
 
 from tests.interop.programs import find_program
 from tests.support.clients import TIMEOUT_S, HttpClient
 from tests.support.frames import edge_vitals
-from tests.support.home import ROOT
+from tests.support.home import ROOT, Home
 from tests.support.mosquitto import free_port
+from tests.support.postgres import PASSWORD
 from tests.support.upstream import wait_for
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
@@ -59,14 +61,24 @@ def nginx(folder, replicas):
         )
 
 
-def test_two_replicas(home, upstream, tmp_path):
+def test_two_replicas(home, upstream, either_url, tmp_path, monkeypatch):
+    """On SQLite they share a disk. On PostgreSQL they run as deploy/replicas.yaml has them."""
     home.env["RUVIEW_ALLOWED_HOSTS"] = "ruview.example.net"
+    other = home
+    if either_url:
+        services = yaml.safe_load((ROOT / "deploy" / "replicas.yaml").read_text())["services"]
+        url = services["one"]["environment"]["RUVIEW_DATABASE_URL"]
+        home.env["RUVIEW_DATABASE_URL"] = url.replace("postgres/ruview", either_url.split("@")[1])
+        home.env["PGPASSWORD"] = PASSWORD
+        monkeypatch.setenv("PGPASSWORD", PASSWORD)
+        other = Home(tmp_path / "other")
+        other.env = home.env | {"RUVIEW_HOME": str(other.path)}
     home.grant("everyone", "all")
     tokens = [home.token(f"agent{number}") for number in range(AGENTS)]
     upstream.stream(edge_vitals)
     with (
         home.serve() as one,
-        home.serve() as two,
+        other.serve() as two,
         nginx(tmp_path, (one, two)) as connect,
     ):
         for replica in (one, two):

@@ -10,6 +10,7 @@ from ruview_actors.cli.diagnosis.broker import check_broker
 from ruview_actors.cli.diagnosis.files import check_files
 from ruview_actors.cli.diagnosis.findings import Finding, LinkCheck, listed
 from ruview_actors.cli.diagnosis.home_assistant import check_home_assistant
+from ruview_actors.cli.diagnosis.replicas import check_replicas
 from ruview_actors.cli.diagnosis.rooms import check_rooms, read_saved
 from ruview_actors.cli.diagnosis.server import check_server
 from ruview_actors.cli.diagnosis.stream import NODE_FIX
@@ -42,7 +43,8 @@ async def diagnose(settings: Settings, seconds: float, other_ports: Sequence[int
         for index in range(len(checks)):
             nursery.start_soon(listen, index)
         local = await trio.to_thread.run_sync(
-            lambda: [*check_access(settings), *check_files(settings)], abandon_on_cancel=True
+            lambda: [*check_access(settings), *check_files(settings), *check_replicas(settings)],
+            abandon_on_cancel=True,
         )
     heard = [results[index] for index in range(len(checks))]
     links = [finding for link in heard for finding in link.findings]
