@@ -1,10 +1,13 @@
+import subprocess
+from pathlib import Path
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from ruview_actors.model.database_url import DatabaseUrl
 from tests.support.home import Home
 from tests.support.postgres import Postgres
-from tests.support.rig import Wall
+from tests.support.rig import DATABASE, Wall
 from tests.support.upstream import FakeUpstream
 from tests.support.webhook import Webhook
 
@@ -72,3 +75,29 @@ def either_url(request):
 def place(either_url, tmp_path):
     """For one store."""
     return DatabaseUrl.parse(either_url) if either_url else tmp_path / "store.db"
+
+
+@pytest.fixture
+def on_both(either_url, monkeypatch):
+    """For a test whose bridge is a rig."""
+    monkeypatch.setitem(DATABASE, "RUVIEW_DATABASE_URL", either_url)
+
+
+@pytest.fixture
+def raw_bytes(request, either_url, tmp_path):
+    """Gives all that the database's files hold, erased or not. PostgreSQL's log is not in it."""
+
+    def read():
+        files = sorted(tmp_path.glob("*.db*"))
+        if either_url:
+            server = request.getfixturevalue("postgres")
+            folder = server.sql(
+                "CHECKPOINT; SELECT current_setting('data_directory') || '/base/' || oid "
+                "FROM pg_database WHERE datname = current_database()",
+                either_url,
+            )
+            files = Path(folder).iterdir()
+        # Another process reads them, as closing a file would drop this one's SQLite locks on it.
+        return subprocess.run(["cat", *files], capture_output=True).stdout
+
+    return read

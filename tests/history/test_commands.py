@@ -1,5 +1,4 @@
 import json
-import subprocess
 
 import pytest
 import trio
@@ -10,6 +9,7 @@ from ruview_actors.model.nodes import ALL_NODES
 from ruview_actors.model.times import now_ms
 from tests.support.rig import environment, open_rig
 
+pytestmark = pytest.mark.usefixtures("on_both")
 CONFIG = """
 time_zone = "UTC"
 [nodes."guest.77"]
@@ -80,25 +80,19 @@ async def test_the_commands_say_when_nothing_is_recording(wall, command):
         assert "nothing has been recorded yet" in (await command(name)).stderr
 
 
-def contents(directory):
-    # Another process reads them, as closing a file would drop this one's SQLite locks on it.
-    files = sorted(directory.glob("history.db*"))
-    return subprocess.run(["cat", *files], capture_output=True, check=True).stdout
-
-
 @pytest.mark.parametrize("words", [(), ("--node", "Spare room")])
-async def test_a_purge_leaves_no_trace_while_a_server_runs(wall, rig, command, tmp_path, words):
+async def test_a_purge_leaves_no_trace_while_a_server_runs(wall, rig, command, raw_bytes, words):
     _, fall = await rig.events("fall")
     await rig.history.acknowledge(fall.event_id, ALL_NODES, "carer", "slipped by the bath")
     await rig.run(10, lambda: rig.feed("guest.77", breathing=0x21, heart_rate=0x7B))
     traces = (fall.event_id.encode(), b"by the bath", b"Spare room", bytes([60, 0x21, 0x7B]))
-    assert all(trace in contents(tmp_path) for trace in traces)
+    assert [trace for trace in traces if trace not in raw_bytes()] == []
 
     await command("purge", *words, typed="n\n", code=1)
     assert len(await rig.events("fall")) == 2
     await command("purge", *words, "--yes")
     await rig.settle()  # with the ten seconds that it had in memory
-    assert [trace for trace in traces if trace in contents(tmp_path)] == []
+    assert [trace for trace in traces if trace in raw_bytes()] == []
     rooms = {room.room: room.occupied_s for room in (await rig.summary("1h")).rooms}
     assert rooms == ({"1": 182, "Spare room": 0} if words else {"Spare room": 0})
     await rig.until(lambda: len(rig.open_falls()) == bool(words), step=0.01)

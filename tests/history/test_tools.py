@@ -55,6 +55,7 @@ async def refusal(rig, tool, arguments=None, agent="local"):
     return caught.value
 
 
+@pytest.mark.usefixtures("on_both")
 async def test_home_status_gives_rooms_and_open_falls(wall, rig):
     status = await rig.call("home.status")
     rooms = [(room["room"], room["state"], room["since"]) for room in status["rooms"]]
@@ -78,6 +79,7 @@ async def test_each_tool_is_denied_until_granted(wall, rig, tool, arguments, sco
     assert f"grant stranger {scope}" in (await refusal(rig, tool, arguments, "stranger")).message
 
 
+@pytest.mark.usefixtures("on_both")
 async def test_an_agent_learns_nothing_from_nodes_that_it_lacks(wall, rig):
     (fall,) = (await rig.call("home.status"))["open_events"]
     await rig.cache.ref.send(Upstream(kind="server", name="far", address="", server="far"))
@@ -104,6 +106,7 @@ async def test_an_agent_learns_nothing_from_nodes_that_it_lacks(wall, rig):
     assert (blind["rooms"], blind["open_events"]) == ([], [])
 
 
+@pytest.mark.usefixtures("on_both")
 async def test_each_rate_needs_its_scope_for_that_node(wall, rig):
     async def lounge(agent):
         question = {"since": "1h", "room": "lounge"}
@@ -128,6 +131,7 @@ async def test_rates_are_not_stored_unless_the_owner_asks(directory, wall):
     assert (stored.breathing_rate_bpm, stored.heartrate_bpm) == (None, None)
 
 
+@pytest.mark.usefixtures("on_both")
 async def test_the_first_acknowledgement_stands(wall, rig):
     (fall,) = (await rig.call("events.list", {"open_only": True}))["events"]
     event_id = fall["event_id"]
@@ -140,6 +144,7 @@ async def test_the_first_acknowledgement_stands(wall, rig):
     assert (await rig.call("events.list", {"kind": "fall"}))["events"] == [first]
 
 
+@pytest.mark.usefixtures("on_both")
 async def test_cursors_page_through_every_event_once(wall, rig):
     for number in range(10, 250):
         rig.feed(str(number), False, fall=True)

@@ -25,6 +25,7 @@ from tests.support.frames import edge_vitals
 
 DEADLINE_S = 60
 _STALLED_S = 3
+DATABASE = {}  # set by the fixture `on_both`
 EVERYTHING = {"everyone": [{"scopes": ["all"]}]}
 
 
@@ -33,13 +34,16 @@ def environment(directory):
         "RUVIEW_HOME": str(directory),
         "RUVIEW_SENSING_SERVER_URL": "http://line.invalid",
         "RUVIEW_MQTT_URL": "off",
+        **DATABASE,
     }
 
 
 def settings_for(directory, config=""):
     directory.mkdir(exist_ok=True)
     (directory / "config.toml").write_text(config)
-    return load_settings(environment(directory))
+    settings = load_settings(environment(directory))
+    # The policy stays a file: no database could confirm it as fast as virtual time passes.
+    return attrs.evolve(settings, home=attrs.evolve(settings.home, config_url=None))
 
 
 def grant_all(directory):

@@ -12,9 +12,16 @@ from ruview_actors.vectors.stores import FileStore, MemoryStore
 from tests.vectors.poses import entry, live
 
 
-@pytest.fixture(params=["memory", "file"])
-async def keeper(request, tmp_path):
-    keeper = MemoryStore(3) if request.param == "memory" else FileStore(3, tmp_path / "v.db")
+@pytest.fixture(params=["memory", "file", "postgres"])
+def where(request, tmp_path):
+    if request.param == "postgres":
+        return request.getfixturevalue("server_url")
+    return tmp_path / "v.db" if request.param == "file" else None
+
+
+@pytest.fixture
+async def keeper(where):
+    keeper = FileStore(3, where) if where else MemoryStore(3)
     yield keeper
     await keeper.close()
 
@@ -45,9 +52,9 @@ async def test_a_supplied_pose_is_refused_rather_than_evict_another(keeper):
     assert seeds(keeper) == [1, 2, 3]
 
 
-async def test_memory_and_the_file_hold_the_same_after_any_writes(tmp_path):
-    rng, path = random.Random(0), tmp_path / "v.db"
-    writers, memory = [FileStore(40, path), FileStore(40, path)], MemoryStore(40)
+async def test_memory_and_the_file_hold_the_same_after_any_writes(place):
+    rng = random.Random(0)
+    writers, memory = [FileStore(40, place), FileStore(40, place)], MemoryStore(40)
     for start in range(100, 700, 6):
         batch = [
             rng.choice([entry(rng.randrange(30)), live(n), live(n, "sim-1", simulator=True)])
@@ -59,13 +66,13 @@ async def test_memory_and_the_file_hold_the_same_after_any_writes(tmp_path):
         assert set(writer.collection) == set(memory.collection)
     for writer in writers:
         await writer.close()
-    assert set(read_all(path)) == set(memory.collection)
+    assert set(read_all(place)) == set(memory.collection)
 
 
-async def test_a_lower_capacity_loses_no_supplied_pose(tmp_path):
-    with closing(VectorFile(tmp_path / "v.db")) as file:
+async def test_a_lower_capacity_loses_no_supplied_pose(place):
+    with closing(VectorFile(place)) as file:
         file.write([live(9), *map(entry, range(5))], capacity=9)
-    keeper = FileStore(2, tmp_path / "v.db")
+    keeper = FileStore(2, place)
     await keeper.write([live(10)])
     await keeper.close()
     assert seeds(keeper) == [0, 1, 2, 3, 4]

@@ -49,6 +49,21 @@ async def test_a_purge_takes_frames_not_yet_sampled_and_spares_what_comes_after(
         assert await agent.search(3) == after
 
 
+@pytest.mark.parametrize("path", ["", "any.db"])
+async def test_replicas_share_stored_poses_and_live_ones_only_if_asked(
+    home, opened, database_url, path
+):
+    home.env |= {"RUVIEW_DATABASE_URL": database_url, "RUVIEW_VECTOR_DB_PATH": path}
+    (home.path / "policy.json").unlink()
+    home.grant("local", "vectors")
+    async with opened() as one, opened() as other:
+        seen, stored = await one.see(1, "1"), await one.store(2, "2")
+        assert set(await other.search()) == ({seen, stored} if path else {stored})
+        one.cache.write(frame(3, node_id="1", timestamp_ms=2000))
+        assert purge_vectors(home.settings(), node_id="1", before_ms=None) == bool(path)
+        assert await one.search() == await other.search() == [stored]
+
+
 async def test_an_old_purge_does_not_touch_a_later_start(home, opened, file):
     await purge(home)
     assert not file.exists()
