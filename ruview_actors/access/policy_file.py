@@ -54,9 +54,8 @@ def stored_policy(home: Home) -> bytes | None:
         return read_row(database)
 
 
-def read_policy(home: Home | Path) -> Document:
+def read_policy(home: Home) -> Document:
     """Raises SetupError."""
-    home = _home(home)
     try:
         return _parsed(home, stored_policy(home))
     except (OSError, StorageError) as error:
@@ -75,10 +74,6 @@ def _parsed(home: Home, content: bytes | None) -> Document:
 def _unusable(home: Home, error: Exception) -> SetupError:
     place = "" if isinstance(error, ServerError) else f"{home.config_url or home.policy_file}: "
     return SetupError(f"{place}{error}. Everything is denied until it is fixed.")
-
-
-def _home(home: Home | Path) -> Home:
-    return Home.at(home.parent) if isinstance(home, Path) else home
 
 
 def note_pause(path: Path, document: Document) -> None:
@@ -129,9 +124,8 @@ def _sync_unless_it_hangs(descriptor: int) -> None:
         raise failures[0]
 
 
-def edit_policy(home: Home | Path, change: Callable[[Document], Document]) -> Document:
+def edit_policy(home: Home, change: Callable[[Document], Document]) -> Document:
     """Apply `change` under a lock. A broken policy raises SetupError and is left alone."""
-    home = _home(home)
     document = Document()
 
     def edited(content: bytes | None) -> bytes:

@@ -68,9 +68,8 @@ def test_each_is_stored_once_and_alerted_within_ten_seconds(cluster, seed):
     stored = cluster.stored_falls()
     assert sorted(int(fall["node_id"]) for fall in stored) == sorted(fell_at)
     for fall in stored:
-        assert {alert["event_id"] for alert in cluster.alerts(fall["node_id"])} == {
-            fall["event_id"]
-        }
+        alerts = cluster.alerts(fall["node_id"])
+        assert {alert["event_id"] for alert in alerts} == {fall["event_id"]}, alerts
     delays = {}
     for alert, at in zip(cluster.webhook.alerts, cluster.webhook.arrivals, strict=True):
         if alert["kind"] == "fall":

@@ -9,19 +9,19 @@ from tests.support.frames import edge_vitals, entity_topic, sensing_update, stam
 SERVER_S = 1_700_000_000.25  # years from the bridge's clock
 
 
-@pytest.mark.parametrize(("age_s", "is_the_servers"), [(1, True), (5, False)])
-async def test_by_the_update_just_before_it(tmp_path, autojump_clock, age_s, is_the_servers):
+async def test_by_the_update_just_before_it(tmp_path, autojump_clock):
     async with open_fed(tmp_path) as fed:
-        await fed.send(sensing_update(2, timestamp=SERVER_S))
-        await trio.sleep(age_s)
-        await fed.send(edge_vitals(1, fall_detected=True))
-        expected_ms = SERVER_S * 1000 if is_the_servers else fed.wall_ms
-        assert fed.node().last_fall.timestamp_ms == expected_ms
-        assert fed.view().last_fall_ms == pytest.approx(fed.wall_ms, abs=1)
 
-        await trio.sleep(1)
-        await fed.send(edge_vitals(1, fall_detected=True))
-        assert fed.node().last_fall.timestamp_ms == fed.wall_ms
+        async def stamp_after(server_s):
+            await fed.send(sensing_update(1, edge=True, timestamp=server_s))
+            await trio.sleep(20)
+            await fed.send(edge_vitals(1, fall_detected=True))
+            assert fed.view().last_fall_ms == pytest.approx(fed.wall_ms, abs=1)
+            return fed.node().last_fall.timestamp_ms
+
+        assert await stamp_after(SERVER_S) == SERVER_S * 1000
+        assert await stamp_after(SERVER_S + 1) == fed.wall_ms  # it was silent since the last fall
+        assert await stamp_after(SERVER_S + 40) == (SERVER_S + 40) * 1000
 
 
 @pytest.mark.parametrize("ts", [SERVER_S, 1e308, -1])

@@ -11,7 +11,6 @@ sender's presence and rates where they look room-wide. So:
 - `edge_vitals` has no time, so a fall takes the server's time from the update just before it.
 """
 
-import math
 from collections import Counter
 
 from ruview_actors.model.nodes import SIMULATOR
@@ -48,7 +47,7 @@ from ruview_actors.sensing.wire.verdicts import (
 )
 
 _NEVER_MS = 2**40
-_DATES_A_FALL_S = 4.0
+_APART_S = 5  # or two falls could be given one name
 
 
 class Stream:
@@ -65,11 +64,11 @@ class Stream:
         self._edge_sender: int | None = None  # if the previous frame was its edge_vitals
         self._voted: EdgeVitals | None = None  # that frame, if it held a vote
         self._sender: str | None = None
-        self._server_s: float | None = None  # the time in its latest update
-        self._server_s_at = 0.0
+        self._server_s: float | None = None  # the time in the update just before
+        self._flagged_s: dict[int, float] = {}  # that time at each node's last flag
 
     def reconnected(self) -> None:
-        self._joining, self._edge_sender = True, None
+        self._joining, self._edge_sender, self._server_s = True, None, None
         self._ages.clear()
 
     def read(self, frame: Frame, now: float, wall_ms: int) -> list[Observation]:
@@ -81,10 +80,10 @@ class Stream:
             if isinstance(frame, FusedVitals):
                 return [read_radar(frame, now, wall_ms)]
             seen = read_edge(frame, now, wall_ms)
-            if seen.fall and now - self._server_s_at < _DATES_A_FALL_S:
-                seen.fell_s = self._server_s if is_unix_time(self._server_s) else None
+            if seen.fall:
+                seen.fell_s = self._time_of_fall(frame.node_id)
             self._edge_sender, self._voted = frame.node_id, frame if frame.is_voted else None
-            self._server_s_at = -math.inf  # so that no two flags have the same time
+            self._server_s = None
             return [seen]
         if isinstance(frame, PoseData):
             return self._read_poses(frame, now, wall_ms)
@@ -94,6 +93,13 @@ class Stream:
                 Observation(node=node, at=now, timestamp_ms=wall_ms, source=Source.EDGE, fall=True)
             ]
         return self._scans.read_event(frame.node_id, frame, now, wall_ms)
+
+    def _time_of_fall(self, node: int) -> float | None:
+        """After a silence, the update before may still be that of the node's last fall."""
+        if not (self._server_s and is_unix_time(self._server_s)):
+            return None
+        last_s, self._flagged_s[node] = self._flagged_s.get(node, 0), self._server_s
+        return self._server_s if abs(self._server_s - last_s) >= _APART_S else None
 
     def _age_ms(
         self, kind: type, label: str, tick: float | None, timestamp: float | None, wall_ms: int
@@ -115,7 +121,7 @@ class Stream:
         return 0
 
     def _read_update(self, frame: SensingUpdate, now: float, wall_ms: int) -> list[Observation]:
-        label = source_label(frame.source)
+        label, self._server_s = source_label(frame.source), frame.timestamp
         # The simulator's repeats are labelled offline, which does not end the simulation.
         if label != "offline" or not self.simulating:
             self.source = label
@@ -124,8 +130,6 @@ class Stream:
             self.simulating |= label == "simulated"
             return []
         self.simulating = label == "simulated"
-        if frame.timestamp != self._server_s:
-            self._server_s, self._server_s_at = frame.timestamp, now
         edge_sender, self._edge_sender = self._edge_sender, None
         now, wall_ms = now - age_ms / 1000, wall_ms - age_ms
         if not self.simulating and (entries := frame.node_features or _inferred(frame)):
