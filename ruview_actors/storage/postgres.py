@@ -157,8 +157,8 @@ class PostgresConnection(Connection):
         ((now,),) = self._send("SELECT xid(pg_current_xact_id())::text")
         older = """
             SELECT 1 FROM pg_stat_activity WHERE pid != pg_backend_pid()
-                AND (datname = current_database() OR datname IS NULL) AND usesysid IS NOT NULL
-                AND greatest(age(backend_xmin), age(backend_xid)) > age(?1::xid)
+                AND (age(backend_xid) > age(?1::xid) OR age(backend_xmin) > age(?1::xid)
+                    AND (datname = current_database() OR datname IS NULL))
             UNION SELECT 1 FROM pg_replication_slots WHERE age(xmin) > age(?1::xid)"""
         give_up_at = time.monotonic() + self._statement_s
         while (is_read := self.execute(older, (now,))) and time.monotonic() < give_up_at:

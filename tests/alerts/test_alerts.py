@@ -11,6 +11,7 @@ from tests.support.rig import open_rig, settings_for
 from tests.support.webhook import Webhook
 
 
+@pytest.mark.usefixtures("on_both")
 async def test_a_fall_is_repeated_until_it_is_acknowledged(tmp_path, wall, webhook):
     config = UTC + webhook.rule('token = "tk_1"\nrepeat_s = 60\nkinds = ["fall", "node_back"]')
     async with open_rig(tmp_path, wall, config) as rig:
@@ -21,7 +22,7 @@ async def test_a_fall_is_repeated_until_it_is_acknowledged(tmp_path, wall, webho
         (fall,) = await rig.events("fall")
         await rig.history.acknowledge(fall.event_id, ALL_NODES, "carer", "")
         await delivered(rig, webhook, 3)
-        await rig.run(200)
+        await go_by(rig, 200, step=20)
         rig.feed("1")
         await delivered(rig, webhook, 4)
     first, reminder, clear, back = webhook.alerts
@@ -35,6 +36,7 @@ async def test_a_fall_is_repeated_until_it_is_acknowledged(tmp_path, wall, webho
     assert headers["RuView-Event-Id"] == fall.event_id
 
 
+@pytest.mark.usefixtures("on_both")
 async def test_alerts_are_retried_across_a_restart_and_keep_their_order(tmp_path, wall, webhook):
     config, webhook.status = webhook.rule('kinds = ["arrived", "left"]'), 503
     async with open_rig(tmp_path, wall, config) as rig:
@@ -50,6 +52,7 @@ async def test_alerts_are_retried_across_a_restart_and_keep_their_order(tmp_path
     assert [alert["kind"] for alert in webhook.alerts] == ["arrived", "left"]
 
 
+@pytest.mark.usefixtures("on_both")
 async def test_a_dead_webhook_delays_no_other_and_its_correction_gets_open_falls(
     tmp_path, wall, webhook
 ):

@@ -142,6 +142,7 @@ async def test_sleep_in_a_bedroom_at_night_pages_nobody(tmp_path, wall, webhook,
     ]
 
 
+@pytest.mark.usefixtures("on_both")
 async def test_a_summary_goes_once_a_day_across_restarts(tmp_path, wall, webhook):
     wall.set("2027-01-10T08:29Z")
     config = UTC + webhook.rule('kinds = ["fall"]\nsummary_at = "08:30"')

@@ -25,6 +25,7 @@ def give(rig, kind, event_id, before=None, **details):
     return event
 
 
+@pytest.mark.usefixtures("on_both")
 async def test_each_is_stored_once_and_stays_open_until_acknowledged(tmp_path, wall):
     grant_all(tmp_path)
     async with open_rig(tmp_path, wall) as rig:
@@ -45,6 +46,7 @@ async def test_each_is_stored_once_and_stays_open_until_acknowledged(tmp_path, w
     assert (first["message"], first["movement_resumed"]) == (silence.message, True)
 
 
+@pytest.mark.usefixtures("on_both")
 async def test_retention_spares_open_incidents(tmp_path, wall):
     grant_all(tmp_path)
     async with open_rig(tmp_path, wall) as rig:

@@ -41,9 +41,10 @@ def test_a_command_gives_up_on_a_file_that_hangs(tmp_path, monkeypatch):
 
 def test_a_slow_statement_and_a_silent_server_are_given_up_on(server_url):
     with closing(open_store(server_url, SCHEMA)) as store:
-        store._link.allow(0.05)
+        store.execute("SELECT set_config('statement_timeout', '200', false)")
         with pytest.raises(StorageError, match="statement timeout"):
             store.execute("SELECT pg_sleep(60)")
+        store._link.statement_s = 0
         with frozen_backend(store), pytest.raises(StorageError, match="does not answer"):
             store.execute("SELECT 1")
         assert store.execute("SELECT 1") == [(1,)]

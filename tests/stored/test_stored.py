@@ -49,6 +49,17 @@ async def test_it_opens_whole_and_stays_whole(release, home):
     assert home.run("audit", "verify").returncode == 0
 
 
+async def test_it_moves_into_postgresql_whole(release, home, database_url, tmp_path):
+    assert home.run("backup", file := tmp_path / "home.zip").returncode == 0
+    home.env["RUVIEW_DATABASE_URL"] = database_url
+    assert home.run("restore", file, "--yes").returncode == 0
+    for path in home.path.glob("*.db"):
+        path.unlink()
+    with clock_from(AN_HOUR_LATER):
+        assert_holds(await contents(home), json.loads((release / "contents.json").read_text()))
+    assert home.run("audit", "verify").returncode == 0
+
+
 async def test_its_settings_and_grants_still_apply(home):
     async def breathing(agent, node_id):
         question = {"node_id": node_id, "vital": "breathing"}

@@ -18,7 +18,7 @@ from authlib.oauth2.rfc6749 import InvalidClientError, InvalidGrantError, Invali
 from authlib.oauth2.rfc6749.util import extract_basic_authorization
 
 from ruview_actors.access.rules import Identity
-from ruview_actors.access.sign_ins import Authorization, SignIn, digest
+from ruview_actors.access.sign_ins import SignIn, digest
 from ruview_actors.bridge import Bridge
 from ruview_actors.model.errors import SetupError
 from ruview_actors.server.http.connection import Connection
@@ -53,7 +53,8 @@ async def open_oauth(settings: Settings) -> AsyncIterator[Callable[[Bridge], tup
         try:
             await ledger.catch_up()
         except Unavailable as error:
-            raise SetupError(str(error)) from None
+            if not settings.home.config_url:  # falls must alert while the database is lost
+                raise SetupError(str(error)) from None
         yield lambda bridge: (
             OAuthDoor(issuer, ledger, bridge.policy),
             Endpoints(bridge, issuer, ledger).routes(),
@@ -143,6 +144,10 @@ class Endpoints:
     async def _authorize(self, request: _Request) -> bytes:
         parameters = _parameters(request.head.query)
         client = await self._client(parameters, request)
+        if not self._ledger.codes:
+            await self._ledger.catch_up()
+        if not (codes := self._ledger.codes):
+            raise _busy("Too many requests. Try again in a second.")
         flow = Flow(request.issuer, client)
         try:
             asked = flow.check(parameters)
@@ -151,10 +156,10 @@ class Endpoints:
             if error.redirect_uri and (client.is_known or is_loopback_uri(error.redirect_uri)):
                 return _encoded(flow.handle_error_response(None, error))
             raise
-        if not (approved := self._approval_of(asked)):
+        if not (approved := self._approval_of(codes.of(asked))):
             _count(self._requests, request)
             wait_s = PAGE_WAITS_S if _WAITING in parameters else 0
-            approved = await self._wait_for_approval(asked, wait_s, request.connection)
+            approved = await self._wait_for_approval(codes.of(asked), wait_s, request.connection)
         redirect_uri = asked.redirect_uri or client.redirect_uris[0]
 
         def give_code(sign_ins: dict[str, SignIn]) -> Reply | None:
@@ -172,7 +177,7 @@ class Endpoints:
             await self._ledger.relist(approved, lambda token: attrs.evolve(token, client=label))
             return _encoded(reply)
         next_query = urlencode({**parameters, _WAITING: "1"})
-        return consent_page(client, redirect_uri, self._ledger.codes.of(asked)[0], next_query)
+        return consent_page(client, redirect_uri, codes.of(asked)[0], next_query)
 
     async def _client(self, parameters: Parameters, request: _Request) -> Client:
         client_id = parameters.get("client_id", "")
@@ -193,17 +198,17 @@ class Endpoints:
         except ValueError as cause:
             raise _error("invalid_client", f"The client's metadata is no use: {cause}") from None
 
-    def _approval_of(self, asked: Authorization) -> SignIn | None:
-        codes, now = set(map(digest, self._ledger.codes.of(asked))), time.time()
+    def _approval_of(self, shown: list[str]) -> SignIn | None:
+        codes, now = set(map(digest, shown)), time.time()
         sign_ins = self._ledger.sign_ins.values()
         return next((s for s in sign_ins if s.consent_code in codes and now < s.expires), None)
 
     async def _wait_for_approval(
-        self, asked: Authorization, seconds: float, connection: Connection
+        self, shown: list[str], seconds: float, connection: Connection
     ) -> SignIn | None:
         deadline = trio.current_time() + seconds
         while await self._ledger.catch_up() and not connection.closed:
-            if (approved := self._approval_of(asked)) or trio.current_time() >= deadline:
+            if (approved := self._approval_of(shown)) or trio.current_time() >= deadline:
                 return approved
         return None
 

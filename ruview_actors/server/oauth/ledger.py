@@ -28,8 +28,6 @@ _EDIT_DEADLINE_S = 10.0
 class Ledger:
     """Its async methods raise Unavailable."""
 
-    codes: ConsentCodes
-
     def __init__(self, home: Home) -> None:
         self._home = home
         self._database = Database(home.sign_ins, partial(SignInFile, home))
@@ -37,6 +35,7 @@ class Ledger:
         self._policy_editor = Worker(_EDIT_DEADLINE_S)
         self._read_at = -math.inf
         self._waiting = 0
+        self.codes: ConsentCodes | None = None  # until the store has been read
         self.sign_ins: dict[str, SignIn] = {}
         self.by_access_token: dict[str, SignIn] = {}
 

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+from contextlib import ExitStack
 from urllib.parse import urlencode
 
 import pytest
@@ -251,7 +252,8 @@ def test_a_client_can_sign_out(oauth, server, app):
     assert not works(server, tokens)
 
 
-def test_servers_of_one_home_share_sign_ins_and_keep_them_over_a_restart(oauth):
+def test_servers_of_one_home_share_sign_ins_and_keep_them_over_a_restart(oauth, either_url):
+    oauth.home.env["RUVIEW_DATABASE_URL"] = either_url
     public = "https://home.example.net"
     with oauth.serve(public_url=public) as one, oauth.serve(public_url=public) as other:
         app = App(one)
@@ -262,6 +264,15 @@ def test_servers_of_one_home_share_sign_ins_and_keep_them_over_a_restart(oauth):
         app.base_url = later.base_url
         assert works(later, tokens)
         assert works(later, app.refresh(tokens).json)
+
+
+def test_it_starts_while_the_database_is_lost(oauth, postgres, database_url):
+    oauth.home.env["RUVIEW_DATABASE_URL"] = database_url
+    with ExitStack() as running:
+        with postgres.stopped():
+            server = running.enter_context(oauth.serve())
+        wait_for(lambda: fetch(f"{server.base_url}/authorize").status != 503)
+        assert works(server, App(server).sign_in(oauth))
 
 
 def test_a_broken_policy_does_not_make_a_client_drop_its_tokens(oauth, server, app):
