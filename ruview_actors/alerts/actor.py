@@ -44,9 +44,10 @@ class Alerts:
     def problems(self) -> list[str]:
         """By number, as a rule's name may be a person's, and any caller may read these."""
         return [
-            f"alert rule {route.number}: {standing.problem}"
+            f"alert rule {route.number}: {problem}"
             for route in self._table.routes
-            if (standing := self._standings.get(route.destination_key)) and standing.problem
+            if (standing := self._standings.get(route.destination_key))
+            and (problem := standing.problem or standing.problem_elsewhere)
         ]
 
     def route_of(self, ticket: Ticket) -> Route | None:

@@ -56,7 +56,9 @@ class Alerter:
 
     async def run(self) -> None:
         while not self._is_on_duty():
-            await self._writer.next_change().wait()
+            change = self._writer.next_change()
+            await self._stand_by()
+            await change.wait()
         route, changes = self._route, self._writer.next_change
         async with open_sender(route.destination) as send, trio.open_nursery() as nursery:
             nursery.start_soon(self._lane, send, self._incident_jobs, changes, _LOOK_AGAIN_S)
@@ -85,10 +87,15 @@ class Alerter:
     def _is_on_duty(self) -> bool:
         return self._writer.role is not Role.STANDING_BY
 
+    async def _stand_by(self) -> None:
+        if not self._writer.problem:
+            await self._standing.stand_by(self._ledger)
+
     async def _incident_jobs(self) -> list[Job]:
         if not self._is_on_duty():
-            await self._ledger.flush()  # what it sent while it could not tell the others
+            await self._stand_by()
             return []
+        self._standing.problem_elsewhere = None
         await self._links.load()
         kinds = {*self._route.kinds.intersection(INCIDENTS), EventKind.DRILL}
         if not self._writer.problem:

@@ -34,6 +34,7 @@ class Standing:
     """What is known of a destination. Rules that share it share this, and it outlives them."""
 
     problem: str | None = None  # why the last attempt failed
+    problem_elsewhere: str | None = None  # the same, of the process that is on duty instead
     closed_until: float = -math.inf  # by its own Retry-After
     _has_reported: bool = False
     _clearers: dict[str, str] = attrs.Factory(dict)
@@ -41,9 +42,18 @@ class Standing:
     async def report(self, problem: str | None, ledger: Ledger) -> None:
         """Keep an attempt's outcome, also in the file for `doctor`."""
         is_news, self.problem = problem != self.problem or not self._has_reported, problem
-        if is_news:
+        if problem and not ledger.speaks_for_the_home:
+            self._has_reported = False
+        elif is_news:
             self._has_reported = True
             await ledger.remember(ledger.route.problem_key, problem or "")
+
+    async def stand_by(self, ledger: Ledger) -> None:
+        """Its own failures no longer count, as it will try nothing that could end them."""
+        self.problem, self._has_reported = None, False
+        await ledger.flush()  # what it sent while it could not tell the others
+        with contextlib.suppress(Unavailable):
+            self.problem_elsewhere = await ledger.recall(ledger.route.problem_key)
 
     async def notice_drill(self, ledger: Ledger) -> None:
         """One that got through, from another process, shows that the problem is over."""

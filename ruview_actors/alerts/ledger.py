@@ -9,7 +9,7 @@ from ruview_actors.alerts.routes import Route
 from ruview_actors.history.backlog import MAX_INCIDENTS
 from ruview_actors.history.deliveries import Delivery
 from ruview_actors.history.store import Store
-from ruview_actors.history.writer import HistoryWriter
+from ruview_actors.history.writer import HistoryWriter, Role
 from ruview_actors.model.events import Event
 from ruview_actors.model.times import now_ms
 from ruview_actors.storage.database import Unavailable
@@ -27,6 +27,10 @@ class Ledger:
         self._unnoted: dict[str, int | None] = {}  # by event id: when sent, or None if finished
         self._unsaved: dict[str, str] = {}
         self._failing_since: float | None = None
+
+    @property
+    def speaks_for_the_home(self) -> bool:
+        return not self._writer.is_cut_off and self._writer.role is not Role.STANDING_BY
 
     async def waiting(self, kinds: Collection[str], *, hurry: bool) -> list[Delivery]:
         """With `hurry`, an incident that nobody has heard of does not wait for a locked file."""

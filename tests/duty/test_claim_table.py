@@ -111,3 +111,20 @@ async def test_falls_are_told_while_the_database_is_lost(
     told = sorted((each["node_id"], each["stored"], each["event_id"]) for each in alerted(webhook))
     first, second = stored_falls(home)
     assert told == [("1", True, first.event_id), ("2", False, second.event_id)]
+
+
+async def test_only_the_failures_of_the_one_on_duty_count(home, upstream, webhook, either_url):
+    home.env["RUVIEW_DATABASE_URL"] = either_url
+    home.configure(webhook.rule())
+    webhook.status = 503
+    async with home.open_bridge() as first, home.open_bridge() as second:
+        await until(lambda: upstream.clients == 2)
+        upstream.send(fall())
+        await until(lambda: first.alerts.problems() and second.alerts.problems())
+        (other,) = (
+            each.history.writer for each in (first, second) if not each.history.writer.lease.is_held
+        )
+        other.serves, refused = True, webhook.refused
+        await until(lambda: other.role is Role.LEADING and webhook.refused > refused)
+        webhook.status = 200
+        await until(lambda: not (first.alerts.problems() or second.alerts.problems()))
