@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -32,6 +33,7 @@ from ruview_actors.sessions.fan_out import FanOut
 from ruview_actors.sessions.registry import Sessions
 from ruview_actors.sessions.subscription import Subscriptions
 from ruview_actors.settings.resolved import Settings, load_settings
+from ruview_actors.storage.file_notices import file_notices
 from ruview_actors.tools.catalogue import Catalogue, load_catalogue, spellings
 from ruview_actors.tools.gate.gate import Gate, LongPoll
 from ruview_actors.tools.waiting import Waits
@@ -131,7 +133,7 @@ class Bridge:
             self.audit.child(),
             self.policy.child(),
             self.history.child(),
-            *self._notices(),
+            self._notices(),
             self.cache.child(),
             self.household.child(),
             pause_recorder(self.policy, self.history.writer),
@@ -154,14 +156,15 @@ class Bridge:
             backoff=RESTART_BACKOFF,
         )
 
-    def _notices(self) -> list[Child]:
-        if (url := self.settings.home.config_url) is None:
-            return []
-        from ruview_actors.storage.notices import notices
+    def _notices(self) -> Child:
+        home, wake_history = self.settings.home, self.history.writer.look_again
+        if home.config_url:
+            from ruview_actors.storage.notices import notices
 
-        backlog = self.history.writer.backlog
-        wake = {"ruview_policy": self.policy.wake, "ruview_history": lambda: backlog.urgent.set()}
-        return [notices(url, wake)]
+            wake = {"ruview_policy": self.policy.wake, "ruview_history": wake_history}
+            return notices(home.config_url, wake)
+        history = [home.history_file, Path(f"{home.history_file}-wal")]
+        return file_notices({self.policy.wake: [home.policy_file], wake_history: history})
 
     def _exports(self) -> list[Child]:
         if (broker := self.settings.publishing_broker) is None:

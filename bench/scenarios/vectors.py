@@ -131,6 +131,9 @@ def _rebuild(bench: Bench, server: Server, size: int) -> Iterator[Row]:
 
     began = time.perf_counter()
     reading = Group(server.clients(16), [HOUSEHOLD.presence_calls()], per_s=2000)
+    if bench.quick:  # it is over before any reads can be timed
+        server.process.wait_for("the rebuild to end", lambda: not is_busy())
+        return
     server.process.wait_for("the rebuild", is_busy)
     during = bench.load(reading, 2, warmup_s=0.1)
     if not is_busy():

@@ -100,3 +100,25 @@ def _without(grants: Iterable[Grant], scopes: tuple[Scope, ...]) -> tuple[Grant,
         for old in grants
     )
     return tuple(kept for kept in narrowed if kept.scopes)
+
+
+def keep_revocations(backup: Document, present: Document) -> Document:
+    """`backup` without the tokens and scopes that the owner has taken away since."""
+
+    def lost(old: Iterable[Grant], new: Iterable[Grant]) -> set[Scope]:
+        held, kept = (expand(s for grant in each for s in grant.scopes) for each in (old, new))
+        return set(held) - set(kept)
+
+    if present.everyone != Document().everyone and (
+        scopes := lost(backup.everyone, present.everyone)
+    ):
+        backup = revoke(backup, EVERYONE, tuple(scopes))
+    for name in backup.agents.keys() & present.agents.keys():
+        old, new = backup.agents[name], present.agents[name]
+        listed = {token.sha256 for token in new.tokens}
+        tokens = tuple(token for token in old.tokens if token.sha256 in listed)
+        backup = _with_agent(backup, name, attrs.evolve(old, tokens=tokens))
+        revoked = set(expand(new.revoked))
+        if scopes := revoked & lost(old.grants, new.grants) | (revoked - set(expand(old.revoked))):
+            backup = revoke(backup, name, tuple(sorted(scopes)))
+    return attrs.evolve(backup, require_token=backup.require_token or present.require_token)

@@ -29,6 +29,7 @@ from ruview_actors.duty.clock import Clock
 from ruview_actors.model.errors import SetupError
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.storage.database import Database, Unavailable
+from ruview_actors.storage.file_notices import IDLE_POLL_S
 from ruview_actors.storage.sql import Connection, open_store
 from ruview_actors.storage.worker import Hung, Worker
 from supervisors import Child, Context
@@ -117,7 +118,7 @@ class Policy:
             await self._follow_clock()
             context.started()
             while True:
-                with trio.move_on_after(POLL_INTERVAL_S):
+                with trio.move_on_after(self._rest_s()):
                     await self._poll_now.wait()
                 polled, self._poll_now, self._next_poll = (
                     self._next_poll,
@@ -140,6 +141,13 @@ class Policy:
             self.rules = attrs.evolve(self.rules, problem="the policy is being reloaded; try again")
             if self._database:
                 await self._database.aclose()
+
+    def _rest_s(self) -> float:
+        """A switch or a grant may end by the clock, and a database must be heard from."""
+        document, now = self._document, time.time()
+        ends = [switch.until_at for switch in (document.pause, document.away) if switch]
+        is_near = any(0 < at - now <= IDLE_POLL_S for at in (*ends, *self._expiries))
+        return POLL_INTERVAL_S if is_near or self._database or self.rules.problem else IDLE_POLL_S
 
     async def _follow_clock(self) -> None:
         """A grant that has expired stays so, when the clock is set back."""

@@ -1,12 +1,14 @@
 """`restore`: put a backup's files back."""
 
 import tempfile
-import time
+from contextlib import suppress
 from pathlib import Path
 
 import attrs
 import click
 
+from ruview_actors.access.document import render
+from ruview_actors.access.edits import keep_revocations
 from ruview_actors.access.policy_file import read_policy
 from ruview_actors.access.trail import Trail
 from ruview_actors.cli.backup import files_of, save
@@ -15,10 +17,11 @@ from ruview_actors.cli.owner import owner_settings, record_owner_action
 from ruview_actors.duty.claim_table import is_running
 from ruview_actors.history.store import Store
 from ruview_actors.model.errors import SetupError
+from ruview_actors.model.times import now_ms
 from ruview_actors.settings.config import read_config, with_database_of
 from ruview_actors.settings.home import Home
 from ruview_actors.settings.resolved import Settings
-from ruview_actors.storage.archive import put_in_place, unpack
+from ruview_actors.storage.archive import SAVED_BY_RESTORE, put_in_place, unpack
 from ruview_actors.storage.database import FAULTS
 
 
@@ -43,13 +46,21 @@ def restore(file: Path, yes: bool) -> None:
             _try_out(settings, Home(scratch / "config", scratch / "data"))
             if present := files_of(settings, Path(outgoing)):
                 _save_present(home, present, ask=not yes)
+            _keep_revocations(home, Home(scratch / "config", scratch / "data"))
             _put_back(home, {name: scratch / name for name in names})
     except FAULTS as error:
         raise SetupError(f"cannot restore: {error}") from None
     record_owner_action(settings, "restore", f"{len(names)} files")
-    click.echo(f"Files restored: {len(names)}. Tokens and grants are as they were in the backup.")
+    click.echo(f"Files restored: {len(names)}. What you had revoked since stays revoked.")
     if is_running(home):
         click.echo("Restart the running bridge, for it to take up the routine and poses too.")
+
+
+def _keep_revocations(home: Home, unpacked: Home) -> None:
+    with suppress(SetupError):  # a broken policy tells of none
+        backup, present = read_policy(unpacked), read_policy(home)
+        if unpacked.policy_file.exists() and (kept := keep_revocations(backup, present)) != backup:
+            unpacked.policy_file.write_bytes(render(kept))
 
 
 def _put_back(home: Home, files: dict[str, Path]) -> None:
@@ -84,6 +95,6 @@ def _save_present(home: Home, present: dict[str, Path], *, ask: bool) -> None:
     if ask:
         question = "Replace this home's settings, policy and data with the backup's?"
         click.confirm(question, abort=True, err=True)
-    earlier = home.data_dir / f"before-restore-{time.time_ns() // 10**6}.zip"
+    earlier = home.data_dir / SAVED_BY_RESTORE.replace("*", str(now_ms()))
     save(present, earlier, even_damaged=True)
-    click.echo(f"What it held is saved in {earlier}; `purge` does not reach that file.")
+    click.echo(f"What it held is saved in {earlier}, until the next `purge`.")

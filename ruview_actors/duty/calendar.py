@@ -58,14 +58,15 @@ class Correction(Struct, frozen=True):
     last_ms: int
     by_ms: int
 
-    def applied(self, event: Event, now_ms: int) -> Event:
+    def moved(self, at_ms: int, now_ms: int) -> int:
         # A clock that was set back comes by the same times again, and then they are right.
         first_ms = self.first_ms if self.by_ms > 0 else max(self.first_ms, now_ms + 1)
+        return at_ms + self.by_ms if first_ms <= at_ms <= self.last_ms else at_ms
+
+    def applied(self, event: Event, now_ms: int) -> Event:
         times = {
-            name: value + self.by_ms
+            name: self.moved(value, now_ms)
             for name in event.__struct_fields__
-            if name.endswith("_ms")
-            and isinstance(value := getattr(event, name), int)
-            and first_ms <= value <= self.last_ms
+            if name.endswith("_ms") and isinstance(value := getattr(event, name), int)
         }
         return structs.replace(event, **times)

@@ -46,6 +46,10 @@ class Batch(Struct, frozen=True):
                 batch,
                 incidents=[(each.applied(event, now), new) for event, new in batch.incidents],
                 changes=[each.applied(event, now) for event in batch.changes],
+                slices=[
+                    piece.shifted(each.moved(piece.taken_ms, now) - piece.taken_ms)
+                    for piece in batch.slices
+                ],
             )
         return batch
 
@@ -61,6 +65,7 @@ class Backlog:
         self.told_elsewhere: set[str] = set()  # incidents that another process alerts
         self.writes = 0
         self.urgent = trio.Event()
+        self.is_resting = False  # the writer's next round is far off
 
     def __bool__(self) -> bool:
         return bool(self._incidents or self._changes or self._slices or self.progress)
@@ -89,8 +94,8 @@ class Backlog:
                 self._incidents[event.event_id] = acknowledged_as(held, event), is_new
             elif len(self._changes) < MAX_CHANGES:
                 self._changes.append(event)
-            if before is None:
-                self.urgent.set()  # later word on an incident can wait for the next round
+            if before is None or self.is_resting:
+                self.urgent.set()  # later word on an incident can wait for a round that is near
         while len(self._incidents) > MAX_INCIDENTS:
             logger.error("too many incidents are waiting to be stored; dropping the oldest")
             del self._incidents[next(iter(self._incidents))]

@@ -50,6 +50,19 @@ class Slice(Struct, frozen=True):
         }
         return Slice(self.node_id, self.taken_ms, runs, means, cut(self.vacated))
 
+    def shifted(self, by_ms: int) -> "Slice":
+        by_s, by_minutes = round(by_ms / 1000), round(by_ms / 60_000)
+
+        def moved(runs: list[tuple[int, int]]) -> list[tuple[int, int]]:
+            return [(start + by_s, end + by_s) for start, end in runs]
+
+        runs = {figure: moved(runs) for figure, runs in self.runs.items()}
+        means = {
+            figure: {minute + by_minutes: bpm for minute, bpm in means.items()}
+            for figure, means in self.means.items()
+        }
+        return Slice(self.node_id, self.taken_ms + by_ms, runs, means, moved(self.vacated))
+
 
 def add(database: Connection, piece: Slice) -> None:
     days: dict[int, bytearray] = {}
@@ -101,6 +114,32 @@ def read(database: Connection, node_id: str, first: int, end: int) -> bytes:
     return joined[skipped : skipped + (end - first) * WIDTH]
 
 
+def move(database: Connection, first: int, end: int, by: int) -> None:
+    """Date the Unix minutes from `first` up to `end` anew. What is at their new place stands."""
+    query = "SELECT DISTINCT node_id FROM days WHERE day BETWEEN ? AND ?"
+    for (node_id,) in database.execute(query, (first // MINUTES_A_DAY, end // MINUTES_A_DAY)):
+        moving = read(database, node_id, first, end)
+        _write(database, node_id, first, bytes(len(moving)))
+        there = read(database, node_id, first + by, end + by)
+        _write(database, node_id, first + by, bytes(map(max, moving, there)))
+
+
+def _write(database: Connection, node_id: str, first: int, minutes: bytes) -> None:
+    size, skipped = MINUTES_A_DAY * WIDTH, first % MINUTES_A_DAY * WIDTH
+    first_day, count = first // MINUTES_A_DAY, -(-(skipped + len(minutes)) // size)
+    start = first_day * MINUTES_A_DAY
+    days = bytearray(read(database, node_id, start, start + count * MINUTES_A_DAY))
+    days[skipped : skipped + len(minutes)] = minutes
+    for index in range(count):
+        _replace_day(database, node_id, first_day + index, days[index * size : (index + 1) * size])
+
+
+def _replace_day(database: Connection, node_id: str, day: int, minutes: bytes | bytearray) -> None:
+    database.execute("DELETE FROM days WHERE node_id = ? AND day = ?", (node_id, day))
+    if any(minutes):
+        database.execute("INSERT INTO days VALUES (?, ?, ?)", (node_id, day, bytes(minutes)))
+
+
 def erase(database: Connection, node_id: str | None, end: int) -> int:
     """Erase what precedes the Unix minute `end`. Return how many node-days it touched."""
     day, within = divmod(end, MINUTES_A_DAY)
@@ -114,7 +153,5 @@ def erase(database: Connection, node_id: str | None, end: int) -> int:
         if kept == data:
             continue
         touched.append(owner)
-        database.execute("DELETE FROM days WHERE node_id = ? AND day = ?", (owner, day))
-        if any(kept):
-            database.execute("INSERT INTO days VALUES (?, ?, ?)", (owner, day, kept))
+        _replace_day(database, owner, day, kept)
     return sum(owner != RECORDER for owner in touched)

@@ -184,6 +184,8 @@ class Store:
     def redate(self, correction: Correction, after_cursor: int) -> None:
         with self._database.transaction():
             self.journal.redate(correction, after_cursor)
+            first, end = correction.first_ms // MINUTE_MS, correction.last_ms // MINUTE_MS + 1
+            minutes.move(self._database, first, end, round(correction.by_ms / MINUTE_MS))
 
     def recollection(self) -> Recollection:
         return Recollection(self._saved(), self.journal.topics_on())

@@ -34,6 +34,7 @@ from ruview_actors.model.events import Event
 from ruview_actors.model.times import now_ms, to_ms
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.storage.database import Database, Stuck, Unavailable
+from ruview_actors.storage.file_notices import IDLE_POLL_S
 from ruview_actors.storage.reserve import set_aside
 from supervisors import Child, Context
 
@@ -144,8 +145,11 @@ class HistoryWriter:
             self.view = view
             self.announce()
 
-    def _wake(self) -> None:
+    def look_again(self) -> None:
         self.backlog.urgent.set()
+
+    def _wake(self) -> None:
+        self.look_again()
         self.announce()
 
     def _standing(self) -> tuple[Rank, Handled]:
@@ -222,11 +226,14 @@ class _Shift:
 
     async def keep(self, ready: trio.Event) -> None:
         while True:
-            self._backlog.urgent = trio.Event()
+            self._backlog.urgent, writes = trio.Event(), self._backlog.writes
             await self.round()
             ready.set()
-            with trio.move_on_after(POLL_INTERVAL_S):
-                await self._backlog.urgent.wait()
+            writer, backlog = self._writer, self._backlog
+            has_work = writer.problem or backlog or backlog.writes != writes
+            backlog.is_resting = writer.role is Role.LEADING and not has_work
+            with trio.move_on_after(IDLE_POLL_S if backlog.is_resting else POLL_INTERVAL_S):
+                await backlog.urgent.wait()
 
     async def round(self, *, is_last: bool = False) -> None:
         writer, problem = self._writer, None

@@ -1,11 +1,14 @@
 """Node ids, and the sets of them that a caller may hear of."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from ruview_actors.model.text import first_of
+
 SIMULATOR = "sim-1"
+PSEUDONYM_PREFIX = "bfld-"
 
 
 class NodeId(NamedTuple):
@@ -26,10 +29,20 @@ class NodeId(NamedTuple):
     def is_simulator(self) -> bool:
         return self.local == SIMULATOR
 
+    @property
+    def is_pseudonym(self) -> bool:
+        """That of a BFLD source, which speaks only when it has something to say."""
+        return self.local.startswith(PSEUDONYM_PREFIX)
+
 
 def natural_order(node_id: str) -> tuple[str, int, str]:
     """A sort key: by server, and then as people count."""
     return NodeId.parse(node_id).server, len(node_id), node_id
+
+
+def named_nodes(node_ids: Collection[str]) -> str:
+    """Such as `nodes 1, 2`."""
+    return f"node{'s' * (len(node_ids) > 1)} {first_of(sorted(node_ids, key=natural_order), 12)}"
 
 
 class NodeFilter(Struct, frozen=True, gc=False):

@@ -18,6 +18,7 @@ from ruview_actors.storage.sql import REWRITE_S, StorageError
 from ruview_actors.storage.sqlite import BUSY_TIMEOUT_S, Watcher, checkpoint
 
 FORMAT_VERSION = 1
+SAVED_BY_RESTORE = "before-restore-*.zip"  # in the data directory
 _MANIFEST = "ruview-actors-backup.json"
 _PASSING = ("-wal", "-shm", "-journal", ".lock", ".new", ".recorder")
 _SQLITE = b"SQLite format 3\0"

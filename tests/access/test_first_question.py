@@ -127,7 +127,7 @@ async def test_a_rooms_name_works_wherever_a_nodes_does(directory, wall):
 def test_a_grant_can_name_a_room(home):
     home.configure(CONFIG)
     assert "on node 1, 2" in home.run("policy", "grant", "a", "vitals", "--node", "bedroom").stdout
-    assert "one at a time: 1, 2" in home.run("purge", "--yes", "--node", "Bedroom").stderr
+    assert "history and poses of nodes 1, 2," in home.run("purge", "--node", "Bedroom").stderr
 
 
 def test_the_carers_tool_list_is_short_and_answers_the_first_questions(home):

@@ -4,6 +4,9 @@ import zipfile
 
 import pytest
 
+from ruview_actors.access import edits
+from ruview_actors.access.policy_file import read_policy
+from ruview_actors.access.rules import Rules
 from tests.duty.asking import fall, grant_all, query, stored_falls
 from tests.support.home import Home
 from tests.support.upstream import wait_for
@@ -69,3 +72,25 @@ def test_a_bad_file_changes_nothing(home, tmp_path, members, cause):
     assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
     assert [path.name for path in home.path.iterdir()] == ["config.toml"]
     assert (home.path / "config.toml").read_text() == "# mine"
+
+
+def test_a_restore_revives_nothing_that_was_revoked_and_a_purge_takes_its_copy(home, tmp_path):
+    for agent in ("lodger", "nurse", "son"):
+        home.grant(agent, "vitals", "events")
+        home.token(agent)
+    assert home.run("backup", tmp_path / "home.zip").returncode == 0
+    home.edit(lambda document: edits.revoke_tokens(document, "lodger"))
+    home.revoke("nurse", "heart_rate", "presence")
+    home.revoke("everyone", "primitives")
+    assert home.run("restore", tmp_path / "home.zip", "--yes").returncode == 0
+
+    settings = home.settings()
+    rules = Rules.compile(
+        read_policy(settings.home), settings.layout, default_token=None, exposed=False
+    )
+    assert sorted(who.agent for who in rules.tokens.values()) == ["nurse", "son"]
+    assert set(rules.agents["nurse"]) == {"breathing", "events", "nodes"}
+    assert set(rules.agents["son"]) == {"breathing", "heart_rate", "events", "nodes", "presence"}
+    assert len(list(home.path.glob("before-restore-*"))) == 1
+    assert home.run("purge", "--yes").returncode == 0
+    assert not list(home.path.glob("before-restore-*"))

@@ -1,6 +1,8 @@
 """Wall clocks that are wrong and then set, and a process that stands still."""
 
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
@@ -19,6 +21,7 @@ from tests.duty.asking import (
 )
 from tests.support.faults import frozen
 from tests.support.frames import edge_vitals
+from tests.support.rig import open_rig
 from tests.support.upstream import wait_for
 
 HOUR, DAY, YEAR = 3600, 86_400, 365 * 86_400
@@ -98,6 +101,20 @@ def test_a_clock_that_strays_and_returns_leaves_every_fall_at_its_time(home, ups
             faults.set_clock(0)
             wait_for(are_on_time)
         assert len(server.client().call("events.list", kind="fall")["events"]) == len(sent_ms)
+
+
+@pytest.mark.parametrize("by_s", [2 * DAY, -50 * YEAR])
+async def test_minutes_that_a_wrong_clock_dated_move_to_their_time(tmp_path, wall, by_s):
+    async with open_rig(tmp_path, wall) as rig:
+        for step_s in (by_s, -by_s, 0):
+            await rig.run(300, lambda: rig.feed("1"))
+            await rig.settle()
+            wall.offset += step_s
+        (room,) = (await rig.summary("20m")).rooms
+        assert room.occupied_s == pytest.approx(900, abs=15)
+        with closing(sqlite3.connect(tmp_path / "history.db")) as database:
+            days = database.execute("SELECT DISTINCT day FROM days").fetchall()
+        assert days == [(now_ms() // (DAY * 1000),)]
 
 
 def test_a_fall_at_the_very_time_of_an_old_one_is_another(home, upstream, webhook, faults):
