@@ -26,7 +26,7 @@ from ruview_actors.model.errors import SetupError
 from ruview_actors.model.structuring import structure
 from ruview_actors.model.text import printable
 from ruview_actors.model.times import iso_utc, now_ms, parse_duration
-from ruview_actors.storage.database import FAULTS
+from ruview_actors.storage.sql import StorageError
 
 _LONGEST_S = 100 * 365 * 86_400
 
@@ -143,7 +143,7 @@ def export() -> None:
     home = owner_settings().home
     try:
         click.echo(stored_policy(home) or render(read_policy(home)), nl=False)
-    except FAULTS as error:
+    except (OSError, StorageError) as error:
         raise SetupError(str(error)) from None
 
 

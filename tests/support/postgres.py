@@ -54,7 +54,7 @@ class Postgres:
             for path in (self._directory, self._directory / "password"):
                 shutil.chown(path, "nobody")
         options = ["--no-sync", "--no-locale", "--encoding=UTF8", "--pwfile=password"]
-        command = [program("initdb"), *options, "-U", USERNAME, self._data]
+        command = [program("initdb"), *options, "--auth=reject", "-U", USERNAME, self._data]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **self._as_owner)
         (self._data / "pg_hba.conf").write_text("host all all all scram-sha-256\n")
         self.start()
