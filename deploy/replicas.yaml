@@ -27,6 +27,8 @@ x-bridge: &bridge
 services:
   postgres:
     image: postgres:17
+    # Or its log, which `purge` cannot reach, would hold the values of each statement that fails.
+    command: [postgres, -c, log_min_error_statement=panic]
     environment:
       POSTGRES_USER: ruview
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?put it in deploy/.env}
