@@ -26,7 +26,7 @@ from ruview_actors.history.pauses import pause_recorder
 from ruview_actors.history.service import History
 from ruview_actors.household.actor import Household
 from ruview_actors.model.errors import Code, Refusal
-from ruview_actors.model.text import quoted
+from ruview_actors.model.text import comma_list, quoted
 from ruview_actors.sensing.cache import Cache
 from ruview_actors.sensing.tree import RESTART_BACKOFF, sensing_tree
 from ruview_actors.sessions.fan_out import FanOut
@@ -102,8 +102,7 @@ class Bridge:
 
     def catalogue_of(self, tools: str) -> Catalogue:
         """What `--tools` would offer. Raises SetupError."""
-        globs = tuple(filter(None, map(str.strip, tools.split(","))))
-        return load_catalogue(globs, self._plugins.tools if self._plugins else ())
+        return load_catalogue(comma_list(tools), self._plugins.tools if self._plugins else ())
 
     def find_tool(self, name: str) -> "Tool":
         if name not in self._tools:

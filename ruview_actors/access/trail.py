@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from ruview_actors.model.database_url import Place
-from ruview_actors.model.times import DAY_MS, now_ms
+from ruview_actors.model.times import CLOCK_IS_SET_MS, DAY_MS, now_ms
 from ruview_actors.storage.sql import Schema, StorageError, open_store
 
 OWNER = "(owner)"  # not a valid agent name, so no agent can write as the owner
@@ -50,7 +50,6 @@ _PRUNE_BATCH = 1000
 _ROW_BYTES = 160  # with its index, at the most that is usual
 _SERVER_ROW_BYTES = 240  # in PostgreSQL, whose erased rows wait for autovacuum
 _DENIED_NODES = 32  # named for one agent between two seals
-_UNSET_CLOCK_MS = 10**12
 SEVERAL = "(several)"
 
 
@@ -174,7 +173,7 @@ class Trail:
         with self._database.transaction():
             used = self._database.used_bytes() or self.row_count() * self._row_bytes
             last, excess = None, (used - max_bytes) // self._row_bytes
-            believable = range(_UNSET_CLOCK_MS, now_ms() + DAY_MS)
+            believable = range(CLOCK_IS_SET_MS, now_ms() + DAY_MS)
             for place, (row_id, time, digest) in enumerate(self._oldest()):
                 # What a wrong clock dated goes with the rows that follow it.
                 if place < excess or (time in believable and time < before_ms):

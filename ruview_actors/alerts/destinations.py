@@ -7,7 +7,8 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec import Struct
 
-from ruview_actors.settings.config import BrokerEntry, web_address
+from ruview_actors.settings.addresses import web_address
+from ruview_actors.settings.config import BrokerEntry
 from ruview_actors.settings.endpoints import Broker, parse_broker, parse_token
 from ruview_actors.settings.recording import AlertFormat, AlertRule
 from ruview_actors.settings.resolved import Settings

@@ -11,10 +11,9 @@ from ruview_actors.history.store import Coverage
 from ruview_actors.household.snapshot import Snapshot
 from ruview_actors.model.nodes import NodeId, natural_order
 from ruview_actors.model.text import first_of
-from ruview_actors.model.times import DAY_MS, now_ms, spoken_time, to_ms
+from ruview_actors.model.times import CLOCK_IS_SET_MS, DAY_MS, now_ms, spoken_time, to_ms
 
 _ANY = ""  # stands for the sensors of a home in which none has ever reported
-_CLOCK_IS_SET_MS = 10**12  # a board with no battery boots in 1970
 _STRAGGLER_S = 60.0  # how long an all-clear waits for the rest of the sensors
 
 
@@ -36,12 +35,7 @@ class Outages:
 
     def news(self, snapshot: Snapshot, told: frozenset[str], now: float) -> News | None:
         nodes = [node for node in snapshot.nodes.values() if not node.simulator]
-        # A BFLD source speaks only when it has something to say.
-        heard = {
-            n.node_id: n.heard
-            for n in nodes
-            if not NodeId.parse(n.node_id).local.startswith("bfld-")
-        }
+        heard = {n.node_id: n.heard for n in nodes if not NodeId.parse(n.node_id).is_pseudonym}
         if not nodes or _ANY in told:
             heard[_ANY] = any(node.heard for node in nodes)
         states = self._states = {
@@ -62,7 +56,7 @@ def unwatched(coverage: Coverage, after_s: float, zone: tzinfo) -> Message | Non
     """For the latest time in which no bridge ran, if it was long, lately and no pause."""
     began_ms, ended_ms, pause = coverage.previous_ms, coverage.since_ms, coverage.last_pause
     lost_ms = ended_ms - began_ms - (pause.overlap_ms(began_ms, ended_ms) if pause else 0)
-    is_news = began_ms > _CLOCK_IS_SET_MS and 0 <= now_ms() - ended_ms < DAY_MS / 2
+    is_news = began_ms > CLOCK_IS_SET_MS and 0 <= now_ms() - ended_ms < DAY_MS / 2
     if not is_news or lost_ms <= max(to_ms(after_s), STALLED_MS):
         return None
     text = (

@@ -10,10 +10,9 @@ import click
 import msgspec
 
 from ruview_actors.access.trail import Tampered, Trail
-from ruview_actors.cli.owner import owner_settings
+from ruview_actors.cli.owner import owner_settings, time_option
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.text import printable
-from ruview_actors.model.times import now_ms, parse_time
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.storage.sql import StorageError, is_absent
 
@@ -29,10 +28,7 @@ def audit(context: click.Context, agent: str | None, since: str, limit: int, as_
     if context.invoked_subcommand:
         return
     settings = owner_settings()
-    try:
-        since_ms = parse_time(since, now_ms=now_ms(), zone=settings.time_zone)
-    except ValueError as error:
-        raise SetupError(f"--since: {error}") from None
+    since_ms = time_option("--since", since, settings)
     if is_absent(settings.home.audit):
         click.echo("Nothing has been audited yet.", err=True)
         return

@@ -9,7 +9,7 @@ import msgspec
 
 from ruview_actors.cli.days import day_lines
 from ruview_actors.cli.exported import dates_option, file_argument, load_export, row_bar
-from ruview_actors.cli.history import time_option
+from ruview_actors.cli.owner import time_option
 from ruview_actors.history.exports import MAX_DAYS
 from ruview_actors.household.playback import days_of, incidents_of
 from ruview_actors.model.errors import SetupError

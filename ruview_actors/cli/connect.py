@@ -29,6 +29,7 @@ from ruview_actors.cli.remote.clients import (
 from ruview_actors.cli.remote.target import import_path, local_url, read_token, stdio_command
 from ruview_actors.cli.token import ROLE, check_holder, create_token
 from ruview_actors.model.errors import SetupError
+from ruview_actors.model.text import comma_list
 from ruview_actors.settings.resolved import Settings, load_settings
 
 # Clients start a server with little of the shell's environment, or none.
@@ -170,7 +171,7 @@ def _tool_names(settings: Settings, globs: str, role: str | None) -> list[str]:
     from ruview_actors.tools.catalogue import load_catalogue, spellings
     from ruview_actors.tools.gate.offering import offered_to
 
-    chosen = tuple(glob.strip() for glob in globs.split(",") if glob.strip())
+    chosen = comma_list(globs)
     document = edits.give_role(Document(), "agent", Scope(role)) if role else Document()
     rules = Rules.compile(document, settings.layout, default_token=None, exposed=False)
     return [spellings(tool)[0] for tool in offered_to("agent", rules, load_catalogue(chosen).tools)]
@@ -178,7 +179,7 @@ def _tool_names(settings: Settings, globs: str, role: str | None) -> list[str]:
 
 def _admits_anonymous(settings: Settings, url: str | None) -> bool:
     from ruview_actors.server.http.admission import is_exposed
-    from ruview_actors.server.http.listening import is_loopback
+    from ruview_actors.settings.addresses import is_loopback
 
     rules = Rules.compile(
         read_policy(settings.home),

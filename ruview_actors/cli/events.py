@@ -4,8 +4,8 @@ import click
 import msgspec
 
 from ruview_actors.access.trail import OWNER
-from ruview_actors.cli.history import owner_store, time_option
-from ruview_actors.cli.owner import owner_settings, record_owner_action
+from ruview_actors.cli.history import owner_store
+from ruview_actors.cli.owner import owner_settings, record_owner_action, time_option
 from ruview_actors.history.journal import Selection
 from ruview_actors.history.status import seen_from_outside
 from ruview_actors.model.errors import SetupError

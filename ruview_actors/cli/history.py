@@ -18,7 +18,7 @@ from ruview_actors.history.store import Store
 from ruview_actors.history.summary import Summary, SummaryRequest, Use, summarise
 from ruview_actors.model.errors import Refusal, SetupError
 from ruview_actors.model.text import printable
-from ruview_actors.model.times import now_ms, parse_time
+from ruview_actors.model.times import spoken_duration
 from ruview_actors.settings.resolved import Settings, load_settings
 from ruview_actors.storage.database import FAULTS
 
@@ -111,13 +111,6 @@ def owner_store(settings: Settings) -> Iterator[Store]:
         raise SetupError(f"the history cannot be used: {error}") from None
 
 
-def time_option(name: str, text: str, settings: Settings) -> int:
-    try:
-        return max(0, parse_time(text, now_ms=now_ms(), zone=settings.time_zone))
-    except ValueError as error:
-        raise SetupError(f"{name}: {error}") from None
-
-
 def _report(summary: Summary) -> Iterator[str]:
     yield f"{summary.since} to {summary.until} ({summary.time_zone})"
     counts = ", ".join(f"{kind} {count}" for kind, count in summary.events.items())
@@ -125,9 +118,9 @@ def _report(summary: Summary) -> Iterator[str]:
     for fall in summary.falls:
         yield f"  {fall.time}  {fall.describe()}{'  [OPEN]' if fall.is_open else ''}"
     if summary.paused_s:
-        yield f"Sensing was paused for {_duration(summary.paused_s)} of this time."
+        yield f"Sensing was paused for {spoken_duration(summary.paused_s)} of this time."
     if summary.not_recording_s:
-        yield f"Nothing was recording for {_duration(summary.not_recording_s)} of this time."
+        yield f"Nothing was recording for {spoken_duration(summary.not_recording_s)} of this time."
     for room in summary.rooms:
         yield ""
         yield room.room
@@ -140,28 +133,24 @@ def _facts(room: RoomSummary) -> Iterator[tuple[str, str]]:
     shares = zip(room.occupied_pct, room.no_data_pct, strict=True)
     bars = "".join("?" if gap > 50 else _BARS[-(-full * 8 // 100)] for full, gap in shares)
     yield "Timeline", f"{bars}  (occupied; ? is no data)"
-    yield "Occupied", f"{_duration(room.occupied_s)}, moving for {_duration(room.moving_s)}"
+    yield (
+        "Occupied",
+        f"{spoken_duration(room.occupied_s)}, moving for {spoken_duration(room.moving_s)}",
+    )
     yield "Visits", str(room.visits)
     for stay in room.stays:
-        yield "", f"{stay.start} to {stay.end}: {_duration(stay.duration_s)}"
-    yield "Empty", _duration(room.empty_s)
+        yield "", f"{stay.start} to {stay.end}: {spoken_duration(stay.duration_s)}"
+    yield "Empty", spoken_duration(room.empty_s)
     if still := room.longest_stillness:
-        yield "Most still", f"{_duration(still.duration_s)} from {still.start}"
+        yield "Most still", f"{spoken_duration(still.duration_s)} from {still.start}"
     for label, rate in (("Breathing", room.breathing_rate_bpm), ("Heart", room.heartrate_bpm)):
         if rate:
             yield label, f"{rate.min} to {rate.max} a minute, mean {rate.mean}"
-    yield "No data", _duration(room.no_data_s)
+    yield "No data", spoken_duration(room.no_data_s)
     for gap in room.gaps:
         reason = gap.reason.replace("_", " ")
-        yield "", f"{gap.start} to {gap.end}: {_duration(gap.no_data_s)}, {reason}"
+        yield "", f"{gap.start} to {gap.end}: {spoken_duration(gap.no_data_s)}, {reason}"
     if more := room.gap_count - len(room.gaps):
         yield "", f"and {more} shorter gaps"
     if room.partial_s:
-        yield "Partly seen", f"{_duration(room.partial_s)} with some of its nodes silent"
-
-
-def _duration(seconds: int) -> str:
-    minutes = seconds // 60
-    if minutes >= 60:
-        return f"{minutes // 60}h {minutes % 60:02}m"
-    return f"{minutes}m {seconds % 60:02}s" if minutes else f"{seconds}s"
+        yield "Partly seen", f"{spoken_duration(room.partial_s)} with some of its nodes silent"

@@ -10,9 +10,9 @@ from ruview_actors.cli.exported import dates_option, file_argument, load_export,
 from ruview_actors.cli.history import owner_store
 from ruview_actors.cli.owner import record_owner_action
 from ruview_actors.history.importing import import_changes, within
-from ruview_actors.household.routine import DAY_S, DAYS_TO_LEARN
+from ruview_actors.household.routine import DAYS_TO_LEARN
 from ruview_actors.model.errors import SetupError
-from ruview_actors.model.times import local_time, spoken_duration, to_ms
+from ruview_actors.model.times import DAY_S, local_time, spoken_duration, to_ms
 from ruview_actors.settings.resolved import load_settings
 
 

@@ -13,7 +13,7 @@ import click
 from ruview_actors.access.document import agent_name
 from ruview_actors.access.trail import OWNER, Entry, Tampered, Trail
 from ruview_actors.model.errors import SetupError
-from ruview_actors.model.times import now_ms
+from ruview_actors.model.times import now_ms, parse_time
 from ruview_actors.settings.config import DATABASE_LINE, Config, parse_config
 from ruview_actors.settings.home import Home
 from ruview_actors.settings.layout import Layout
@@ -84,3 +84,10 @@ def create_private(path: Path, *, replace: bool) -> FileIO:
         raise SetupError(f"{path} exists; choose another name, or add --force.") from None
     except OSError as error:
         raise SetupError(f"cannot create {path}: {error.strerror}") from None
+
+
+def time_option(name: str, text: str, settings: Settings) -> int:
+    try:
+        return max(0, parse_time(text, now_ms=now_ms(), zone=settings.time_zone))
+    except ValueError as error:
+        raise SetupError(f"{name}: {error}") from None

@@ -7,8 +7,8 @@ from itertools import product
 import attrs
 import click
 
-from ruview_actors.cli.history import owner_store, time_option
-from ruview_actors.cli.owner import record_owner_action
+from ruview_actors.cli.history import owner_store
+from ruview_actors.cli.owner import record_owner_action, time_option
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.nodes import named_nodes
 from ruview_actors.model.text import printable

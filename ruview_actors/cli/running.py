@@ -19,6 +19,7 @@ from ruview_actors.cli.clock import waking_clock
 from ruview_actors.cli.collector import collect_now_and_then
 from ruview_actors.cli.logs import describe, logging_to_stderr
 from ruview_actors.model.errors import SetupError, ungrouped
+from ruview_actors.model.text import comma_list
 from ruview_actors.settings.home import Home
 from ruview_actors.settings.resolved import Settings
 from supervisors import SupervisorFailed
@@ -77,7 +78,7 @@ def run(
     # The loop gives up the interpreter at each system call, and by default would then wait 5 ms
     # for any thread that is busy.
     sys.setswitchinterval(0.0001)
-    globs = tuple(glob.strip() for glob in options.tools.split(",") if glob.strip())
+    globs = comma_list(options.tools)
 
     async def until_signal() -> None:
         with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:

@@ -33,8 +33,8 @@ _FILE = click.Path(dir_okay=False)
 @run_options
 def serve(**flags: Any) -> None:
     """Serve MCP over HTTP at /mcp, and the dashboard at /."""
-    from ruview_actors.server.http.listening import is_loopback
     from ruview_actors.server.serving import open_server
+    from ruview_actors.settings.addresses import is_loopback
 
     options = RunOptions(**{name: flags.pop(name) for name in attrs.fields_dict(RunOptions)})
     settings = settings_to_run(os.environ, routes_of)

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import time
 from collections import deque
 from contextlib import suppress
@@ -16,6 +15,7 @@ from ruview_actors.duty.handover import Moment
 from ruview_actors.duty.lease import moment
 from ruview_actors.model.times import iso_utc, to_ms
 from ruview_actors.settings.home import Home
+from ruview_actors.storage.files import replace_file
 from ruview_actors.storage.sql import StorageError
 from ruview_actors.storage.worker import Crowded, Hung, Worker
 from supervisors import Child, Context
@@ -137,17 +137,8 @@ class Clock:
         self.check()
         path, content = self._home.clock_file, msgspec.json.encode(self.calendar)
 
-        def write() -> None:
-            draft = path.with_suffix(f".{os.getpid()}.new")
-            try:
-                draft.touch(mode=0o600)
-                draft.write_bytes(content)
-                draft.replace(path)
-            finally:
-                draft.unlink(missing_ok=True)
-
         with suppress(Crowded, Hung, OSError):  # history and audit report a bad disk
-            await self._worker.run(write)
+            await self._worker.run(partial(replace_file, path, content))
 
 
 def read_calendar(home: Home) -> Calendar:

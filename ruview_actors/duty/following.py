@@ -13,6 +13,7 @@ from ruview_actors.settings.config import Config, parse_config, read_config
 from ruview_actors.settings.home import Home
 from ruview_actors.settings.layout import Layout
 from ruview_actors.settings.resolved import Settings, load_settings
+from ruview_actors.storage.files import replace_file
 from ruview_actors.storage.worker import Hung, Worker
 from supervisors import Child, Context
 
@@ -96,10 +97,7 @@ def _keep(home: Home, good: bytes | None) -> None:
     with suppress(OSError):
         if good is None:
             return home.kept_config_file.unlink(missing_ok=True)
-        draft = home.kept_config_file.with_suffix(".new")
-        draft.touch(mode=0o600)
-        draft.write_bytes(good)
-        draft.replace(home.kept_config_file)
+        replace_file(home.kept_config_file, good)
 
 
 def settings_to_run(environ: Mapping[str, str], check: Callable[[Settings], object]) -> Settings:

@@ -8,11 +8,12 @@ import attrs
 import trio
 from msgspec import Struct
 
-from ruview_actors.history.minutes import MINUTES_A_DAY, WIDTH, Figure
+from ruview_actors.history.minutes import WIDTH, Figure
 from ruview_actors.history.store import Store
 from ruview_actors.history.summary import Use
 from ruview_actors.household.days import HISTORY_DAYS, Day, Track, Usual, judge_days
 from ruview_actors.model.errors import Code, Refusal
+from ruview_actors.model.hours import MINUTES_A_DAY
 from ruview_actors.model.nodes import ALL_NODES, NodeFilter
 from ruview_actors.model.ranges import parse_range
 from ruview_actors.model.times import MINUTE_MS, now_ms

@@ -5,9 +5,9 @@ from enum import IntEnum
 
 from msgspec import Struct
 
+from ruview_actors.model.hours import MINUTES_A_DAY
 from ruview_actors.storage.sql import Connection
 
-MINUTES_A_DAY = 1440
 # Stands in for a node: its KNOWN figure is the time during which some process was recording.
 RECORDER = ""
 

@@ -5,9 +5,9 @@ from datetime import datetime, timedelta, tzinfo
 
 from msgspec import Struct
 
+from ruview_actors.model.hours import MINUTES_A_DAY
 from ruview_actors.model.times import MINUTE_MS, local_time
 
-_DAY = 1440
 _STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720)  # minutes; each divides a day
 
 
@@ -40,10 +40,13 @@ class Period(Struct, frozen=True):
     def edges(self, most: int) -> list[int]:
         """The minutes that divide it into about `most` parts or fewer, at round local times."""
         least = (self.end - self.first) / most
-        step = next((step for step in _STEPS if step >= least), math.ceil(least / _DAY) * _DAY)
+        step = next(
+            (step for step in _STEPS if step >= least),
+            math.ceil(least / MINUTES_A_DAY) * MINUTES_A_DAY,
+        )
         start = datetime.fromtimestamp(self.first * 60, self.zone)
         midnight = start.replace(hour=0, minute=0, fold=0)
-        count = (self.end - self.first + 2 * _DAY) // step + 1
+        count = (self.end - self.first + 2 * MINUTES_A_DAY) // step + 1
         if step <= 60:
             # By elapsed time, so that an hour that the clocks repeat is shown twice.
             origin = int(midnight.timestamp()) // 60

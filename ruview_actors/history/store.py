@@ -24,6 +24,7 @@ from ruview_actors.household.memory import (
 )
 from ruview_actors.household.reports import Checkpoint
 from ruview_actors.model.events import Event, EventKind
+from ruview_actors.model.hours import MINUTES_A_DAY
 from ruview_actors.model.times import DAY_MS, MINUTE_MS, now_ms, to_ms
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.storage.reserve import with_room
@@ -229,7 +230,7 @@ class Store:
         """No history that is still to be kept precedes this Unix minute."""
         (day,) = self._database.execute("SELECT min(day) FROM days").fetchone()
         expiry = (now_ms() - self._retention_ms) // MINUTE_MS
-        return None if day is None else max(int(day) * minutes.MINUTES_A_DAY, expiry)
+        return None if day is None else max(int(day) * MINUTES_A_DAY, expiry)
 
     def minutes_of(self, node_id: str, first: int, end: int) -> bytes:
         return minutes.read(self._database, node_id, first, end)

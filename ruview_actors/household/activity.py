@@ -12,6 +12,7 @@ from ruview_actors.household.reports import Report
 from ruview_actors.household.snapshot import ROOM_PRIMITIVES, States
 from ruview_actors.household.timers import Latch, Timer, Watch
 from ruview_actors.model.readings import Primitive, PrimitiveState
+from ruview_actors.model.times import DAY_S
 from ruview_actors.settings.sensors import SensorKind
 from ruview_actors.settings.thresholds import Thresholds
 
@@ -19,7 +20,6 @@ _Answers = dict[bool | None, PrimitiveState]
 
 _BASELINE_S = 600
 _BASELINE_DAYS = 14
-_DAY_S = 86_400
 _TOO_SOON = PrimitiveState(None, "This has not been watched for long enough to tell.")
 NOBODY = PrimitiveState(False, "Nobody is sensed.")
 
@@ -148,7 +148,7 @@ class Activity(Struct, omit_defaults=True, gc=False):
 
     def _end_stillness(self, watch: Watch) -> None:
         if self.still:
-            day, longest = int(watch.now_at // _DAY_S), self.longest_still_s
+            day, longest = int(watch.now_at // DAY_S), self.longest_still_s
             longest[day] = max(longest.get(day, 0), watch.seconds - self.still.watched_s)
             if len(longest) > _BASELINE_DAYS:
                 del longest[next(iter(longest))]

@@ -14,19 +14,13 @@ from ruview_actors.household.memory import Erasure
 from ruview_actors.household.node import NodeState
 from ruview_actors.household.resident import CareState, Resident
 from ruview_actors.household.rooms import Place
-from ruview_actors.household.routine import (
-    DAY_S,
-    DAYS_TO_LEARN,
-    LEAST_LIMIT_S,
-    SHORTEST_S,
-    Routine,
-)
+from ruview_actors.household.routine import DAYS_TO_LEARN, LEAST_LIMIT_S, SHORTEST_S, Routine
 from ruview_actors.household.rules import WatchedRule
 from ruview_actors.household.sight import Sight
 from ruview_actors.household.snapshot import CareStatus
 from ruview_actors.household.timers import SLACK_S
 from ruview_actors.model.events import Event, EventKind
-from ruview_actors.model.times import to_ms
+from ruview_actors.model.times import DAY_S, to_ms
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.settings.sensors import SensorKind
 

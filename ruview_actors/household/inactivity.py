@@ -8,8 +8,6 @@ from msgspec import structs
 
 from ruview_actors.household.resident import Resident, is_broken_door
 from ruview_actors.household.routine import (
-    DAY_S,
-    HOUR_S,
     LEAST_LIMIT_S,
     SHORTEST_S,
     UNSEEN_OUTING_S,
@@ -19,7 +17,7 @@ from ruview_actors.household.routine import (
 )
 from ruview_actors.household.timers import SLACK_S
 from ruview_actors.model.events import EventKind
-from ruview_actors.model.times import to_ms
+from ruview_actors.model.times import DAY_S, HOUR_S, to_ms
 
 _DEAD_AFTER_S = 7 * DAY_S  # from then on, the routine is learnt without a silent node
 

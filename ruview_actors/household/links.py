@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from ruview_actors.model.events import EventKind
-from ruview_actors.model.readings import LinkState, Upstream
+from ruview_actors.model.readings import ROUND_S, LinkState, Upstream
 
 LINK_GRACE_S = 5.0  # a link that is back sooner than this was never lost
-_ROUND_S = 1.2  # every live node reports within this
 
 
 class Links(Struct):
@@ -45,9 +44,9 @@ class Links(Struct):
             link.address
             for link, since in self.states.values()
             if link.state is LinkState.CONNECTING
-            or (link.state is LinkState.CONNECTED and now < since + _ROUND_S and not link.optional)
+            or (link.state is LinkState.CONNECTED and now < since + ROUND_S and not link.optional)
         ]
 
     def due_at(self, now: float) -> float:
-        moments = (since + s for _, since in self.states.values() for s in (_ROUND_S, LINK_GRACE_S))
+        moments = (since + s for _, since in self.states.values() for s in (ROUND_S, LINK_GRACE_S))
         return min((at for at in moments if at > now), default=math.inf)

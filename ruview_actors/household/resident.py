@@ -8,14 +8,11 @@ from msgspec import Struct, field
 from ruview_actors.household.falls import event_id
 from ruview_actors.household.node import NodeState
 from ruview_actors.household.rooms import Place
-from ruview_actors.household.routine import (
-    DAY_S,
-)
 from ruview_actors.household.sentences import Scene
 from ruview_actors.household.sight import Sight
 from ruview_actors.household.whereabouts import Whereabouts
 from ruview_actors.model.events import Event, EventKind, LastSeen
-from ruview_actors.model.times import to_ms
+from ruview_actors.model.times import DAY_S, to_ms
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.settings.sensors import SensorKind
 

@@ -11,7 +11,8 @@ from collections.abc import Callable, Container, Sequence
 
 from msgspec import Struct
 
-HOUR_S, DAY_S = 3600, 86_400
+from ruview_actors.model.times import DAY_S, HOUR_S
+
 SHORTEST_S = 1800  # a shorter silence teaches nothing
 LEAST_LIMIT_S = 1.5 * HOUR_S
 CAUTIOUS_LIMIT_S = 12 * HOUR_S

@@ -9,10 +9,10 @@ import math
 from collections.abc import Sequence
 
 from ruview_actors.household.resident import Resident, RuleState
-from ruview_actors.household.routine import DAY_S
 from ruview_actors.household.sight import LONG_GAP_S, Sight
 from ruview_actors.household.timers import SLACK_S
 from ruview_actors.model.events import EventKind, Fault
+from ruview_actors.model.times import DAY_S
 from ruview_actors.settings.care import Rule, When
 
 _ONE_OPENING_S = 60

@@ -10,9 +10,9 @@ from ruview_actors.model.nodes import NodeId
 MIN_FRESH_S = 1.0
 MAX_FRESH_S = 15.0
 MAX_WINDOW_S = 600
-HOME_ASSISTANT = (
-    "Home Assistant"  # the `server` of its sensors, which no RuView server can be named
-)
+ROUND_S = 1.2  # every live node reports within this
+# The `server` of its sensors, which no RuView server can be named.
+HOME_ASSISTANT = "Home Assistant"
 
 
 class Source(StrEnum):

@@ -24,3 +24,11 @@ def first_of(names: Sequence[str], most: int = 40) -> str:
     """A list short enough for a message, such as `1, 2 and 7 more`."""
     more = len(names) - most
     return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
+
+
+def trimmed(text: str | None) -> str | None:
+    return text and text.strip()
+
+
+def comma_list(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, text.split(","))))

@@ -8,8 +8,10 @@ from functools import lru_cache
 from ruview_actors.model.day_words import said_moment
 from ruview_actors.model.text import quoted
 
+HOUR_S, DAY_S = 3600, 86_400
 MINUTE_MS = 60_000
 DAY_MS = 86_400_000
+CLOCK_IS_SET_MS = 10**12  # a board with no battery boots in 1970, long before this
 
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _DURATION_PART = (

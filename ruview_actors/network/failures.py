@@ -3,9 +3,6 @@
 import os
 import socket
 import ssl
-from contextlib import suppress
-
-import trio
 
 _STATUSES = {
     401: "the server refused the token (401); set RUVIEW_API_TOKEN, or its token in config.toml",
@@ -47,13 +44,3 @@ def explain(error: BaseException) -> LinkError:
         elif cause is not None:
             cause = cause.__cause__ or cause.__context__
     return LinkError(reason)
-
-
-_TIMEOUT_S = 1.0
-
-
-async def is_listening(host: str, port: int) -> bool:
-    with trio.move_on_after(_TIMEOUT_S), suppress(OSError):
-        await trio.aclose_forcefully(await trio.open_tcp_stream(host, port))
-        return True
-    return False

@@ -17,7 +17,7 @@ from ruview_actors.server.http.site import Door, Public, Routes, Site, token_doo
 from ruview_actors.server.http.streamable import streamable_routes
 from ruview_actors.server.local import local_door
 from ruview_actors.server.protocol.core import Core
-from ruview_actors.settings.endpoints import host_and_port, local_host
+from ruview_actors.settings.addresses import host_and_port, local_host
 from ruview_actors.settings.resolved import Settings
 from supervisors import Child
 

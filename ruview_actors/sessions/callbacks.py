@@ -13,7 +13,8 @@ import trio
 from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.network.http import NotAccepted, open_http_client, post
 from ruview_actors.sessions.subscription import FRAME_INTERVAL_S, Subscription
-from ruview_actors.settings.config import Callbacks, web_address
+from ruview_actors.settings.addresses import web_address
+from ruview_actors.settings.config import Callbacks
 
 if TYPE_CHECKING:
     from httpx2 import AsyncClient

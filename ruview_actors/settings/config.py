@@ -6,14 +6,14 @@ from codecs import BOM_UTF8
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import urlsplit
 
 import attrs
 from msgspec import Meta
 
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.structuring import OMITTED, structure, written
-from ruview_actors.model.text import folded, quoted
+from ruview_actors.model.text import folded, quoted, trimmed
+from ruview_actors.settings.addresses import web_address
 from ruview_actors.settings.care import MAX_RULES, Inactivity, Rule
 from ruview_actors.settings.home_assistant import HomeAssistant
 from ruview_actors.settings.recording import AlertRule, HistorySettings
@@ -41,10 +41,6 @@ def _room_kind(spelled: str | None) -> str | None:
     if near := get_close_matches(kind, _MEANINGFUL_KINDS, n=1, cutoff=0.8):
         raise ValueError(f"kind is {quoted(spelled)}; did you mean '{near[0]}'?")
     return kind
-
-
-def _trimmed(text: str | None) -> str | None:
-    return text and text.strip()
 
 
 def _stripped(texts: tuple[str, ...]) -> tuple[str, ...]:
@@ -121,7 +117,7 @@ class Audit:
 
 @attrs.frozen
 class Heartbeat:
-    url: str | None = attrs.field(default=None, repr=False, converter=_trimmed)
+    url: str | None = attrs.field(default=None, repr=False, converter=trimmed)
     every_s: Annotated[float, Meta(ge=0.1, le=86_400)] = 60
 
     def __attrs_post_init__(self) -> None:
@@ -158,7 +154,7 @@ class Plugins:
 class Config:
     version: Count = FORMAT_VERSION
     time_zone: str | None = None
-    database_url: str | None = attrs.field(default=None, repr=False, converter=_trimmed)
+    database_url: str | None = attrs.field(default=None, repr=False, converter=trimmed)
     upstream: ServerEntry | None = None
     mqtt: BrokerEntry | None = None
     servers: dict[str, ServerEntry] = attrs.Factory(dict)
@@ -229,23 +225,3 @@ def read_config(path: Path) -> bytes:
         return b""
     except OSError as error:
         raise SetupError(f"{path}: {error}") from None
-
-
-_DEFAULT_PORTS = {"http": 80, "https": 443}
-
-Origin = tuple[str, str, int]  # scheme, host, port
-
-
-def web_address(url: str) -> tuple[Origin, str]:
-    """The origin and path of an http(s) URL. Errors never repeat it, as it may hold a secret."""
-    problem = ValueError("write it as http(s)://host[:port]/path, with no user name or spaces")
-    if not (url.isascii() and url.isprintable()) or " " in url or "\\" in url:
-        raise problem
-    try:
-        parts = urlsplit(url)
-        port = parts.port or _DEFAULT_PORTS[parts.scheme]
-    except (ValueError, KeyError):
-        raise problem from None
-    if parts.scheme not in _DEFAULT_PORTS or not parts.hostname or "@" in parts.netloc:
-        raise problem
-    return (parts.scheme, parts.hostname, port), parts.path

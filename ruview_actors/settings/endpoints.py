@@ -1,14 +1,13 @@
 """Addresses of sensing servers and MQTT brokers."""
 
 import re
-from urllib.parse import SplitResult, unquote, urlsplit
+from urllib.parse import unquote
 
 import attrs
 
+from ruview_actors.settings.addresses import HTTP_SCHEMES, host_and_port, split_url
 from ruview_actors.settings.config import BrokerEntry
 
-LOOPBACK_HOSTS = frozenset({"localhost", "127.0.0.1", "::1"})
-_HTTP_SCHEMES = {"http": "http", "ws": "http", "https": "https", "wss": "https"}
 # Docker's port, then the native binary's.
 _USUAL_URLS = ("http://127.0.0.1:3000", "http://127.0.0.1:8080")
 
@@ -34,16 +33,21 @@ class Broker:
     server: str = ""  # whose nodes it carries
     optional: bool = False  # nobody asked for it, so its absence is not worth a word
 
+    @property
+    def address(self) -> str:
+        """Without the login."""
+        return f"mqtt{'s' * self.tls}://{host_and_port(self.host, self.port)}"
+
 
 def parse_server(name: str, url: str | None, token: str | None) -> Server:
     token = parse_token(token)
     if url is None:
         return Server(name, _USUAL_URLS, token)
     parts = split_url(url, "http")
-    if parts.scheme not in _HTTP_SCHEMES or parts.username or parts.query:
+    if parts.scheme not in HTTP_SCHEMES or parts.username or parts.query:
         raise ValueError("write the address as http(s)://host:port, and give a token separately")
     path = parts.path.rstrip("/").removesuffix("/ws/sensing")
-    return Server(name, (f"{_HTTP_SCHEMES[parts.scheme]}://{parts.netloc}{path}",), token)
+    return Server(name, (f"{HTTP_SCHEMES[parts.scheme]}://{parts.netloc}{path}",), token)
 
 
 def parse_broker(name: str, entry: BrokerEntry, server: str) -> Broker:
@@ -75,25 +79,3 @@ def parse_token(token: str | None) -> str | None:
     if not (token.isascii() and token.isprintable()):
         raise ValueError("a token must be printable ASCII on one line")
     return token or None
-
-
-def split_url(url: str, default_scheme: str) -> SplitResult:
-    """Errors never repeat the URL, which may hold a password."""
-    url = url.strip()
-    try:
-        parts = urlsplit(url if "://" in url else f"{default_scheme}://{url}")
-        if parts.hostname and parts.port != 0 and " " not in url:
-            return parts
-    except ValueError:
-        pass
-    raise ValueError("the address needs a host name, and a port from 1 to 65535 if it has one")
-
-
-def host_and_port(host: str, port: int | str) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
-def local_host(bound: str) -> str:
-    """The address at which this machine reaches a server that listens on `bound`."""
-    host = bound.strip("[]")
-    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)

@@ -2,42 +2,31 @@
 
 import re
 from collections.abc import Mapping
-from urllib.parse import urlsplit
 
 import attrs
 
+from ruview_actors.model.text import trimmed
+from ruview_actors.settings.addresses import HTTP_SCHEMES, split_url
 from ruview_actors.settings.sensors import SensorEntry
 
 # The start of the id of each entity that we publish.
 OWN_ENTITIES = "ruview_actors"
-_SCHEMES = {"http": "http", "ws": "http", "https": "https", "wss": "https"}
 
 
 def _base_url(spelled: str | None) -> str | None:
-    """Errors never repeat it, as it may hold a secret."""
     if spelled is None:
         return None
-    problem = ValueError("write url like http://homeassistant.local:8123, and the token apart")
-    url = spelled.strip()
-    try:
-        parts = urlsplit(url if "://" in url else f"http://{url}")
-        usable = parts.hostname and parts.port != 0 and parts.scheme in _SCHEMES
-    except ValueError:
-        raise problem from None
-    if not usable or parts.username or " " in url:
-        raise problem
+    parts = split_url(spelled, "http")
+    if parts.scheme not in HTTP_SCHEMES or parts.username:
+        raise ValueError("write url like http://homeassistant.local:8123, and the token apart")
     # It is always served from the root, so a path is only the page that was open in the browser.
-    return f"{_SCHEMES[parts.scheme]}://{parts.netloc}"
-
-
-def _stripped(text: str | None) -> str | None:
-    return text and text.strip()
+    return f"{HTTP_SCHEMES[parts.scheme]}://{parts.netloc}"
 
 
 @attrs.frozen
 class HomeAssistant:
     url: str | None = attrs.field(default=None, converter=_base_url)
-    token: str | None = attrs.field(default=None, converter=_stripped, repr=False)
+    token: str | None = attrs.field(default=None, converter=trimmed, repr=False)
     publish: bool = False
     broker: str = ""  # where to publish: one of [brokers], or by default [mqtt]
     home: str = ""  # tells this home's entities from another's in the same Home Assistant

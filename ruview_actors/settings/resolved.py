@@ -14,16 +14,10 @@ import attrs
 from ruview_actors.model.database_url import DatabaseUrl
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.structuring import structure
-from ruview_actors.model.text import quoted
+from ruview_actors.model.text import comma_list, quoted
+from ruview_actors.settings.addresses import host_and_port
 from ruview_actors.settings.config import BrokerEntry, Config, parse_config, read_config
-from ruview_actors.settings.endpoints import (
-    Broker,
-    Server,
-    host_and_port,
-    parse_broker,
-    parse_server,
-    parse_token,
-)
+from ruview_actors.settings.endpoints import Broker, Server, parse_broker, parse_server, parse_token
 from ruview_actors.settings.home import Home, user_path
 from ruview_actors.settings.layout import Layout
 
@@ -73,8 +67,6 @@ class Settings:
     @cached_property
     def time_zone(self) -> tzinfo:
         """Blocks on first use."""
-        from zoneinfo import ZoneInfo, available_timezones
-
         if self.config.time_zone is None:
             import tzlocal
 
@@ -83,14 +75,20 @@ class Settings:
             except (KeyError, ValueError) as error:  # a broken zone must not lose a fall
                 logger.warning("showing times in UTC; set time_zone in config.toml (%s)", error)
                 return UTC
-        spelled = self.config.time_zone.strip()
-        try:
-            return ZoneInfo(spelled)
-        except (KeyError, ValueError, OSError):
-            for name in available_timezones():
-                if name.casefold() == spelled.casefold():
-                    return ZoneInfo(name)
-        raise ValueError(f"unknown time_zone {quoted(spelled)}; write it like Europe/Lisbon")
+        return zone_named(self.config.time_zone.strip())
+
+
+def zone_named(spelled: str) -> tzinfo:
+    """Whatever its letter case. Blocks. Raises ValueError."""
+    from zoneinfo import ZoneInfo, available_timezones
+
+    try:
+        return ZoneInfo(spelled)
+    except (KeyError, ValueError, OSError):
+        for name in available_timezones():
+            if name.casefold() == spelled.casefold():
+                return ZoneInfo(name)
+    raise ValueError(f"unknown time_zone {quoted(spelled)}; write it like Europe/Lisbon")
 
 
 def load_settings(environ: Mapping[str, str], content: bytes | None = None) -> Settings:
@@ -168,7 +166,7 @@ def _override(section: Any, variables: Mapping[str, str], env: Mapping[str, str]
         if variable in env:
             value: Any = env[variable]
             if isinstance(getattr(section, name), tuple):
-                value = [item.strip() for item in value.split(",") if item.strip()]
+                value = list(comma_list(value))
             with _blame(variable):
                 kind: Any = attrs.fields_dict(type(section))[name].type
                 section = attrs.evolve(section, **{name: structure(value, kind)})

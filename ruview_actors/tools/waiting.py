@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Sequence
 from contextlib import suppress
 from enum import StrEnum
 from functools import partial
@@ -17,8 +16,8 @@ from ruview_actors.access.scopes import Scope
 from ruview_actors.household.actor import Household
 from ruview_actors.household.snapshot import HomeView, Occupancy, RoomStatus, Snapshot
 from ruview_actors.model.errors import Code, Refusal
-from ruview_actors.model.nodes import NodeFilter, NodeId, natural_order
-from ruview_actors.model.text import first_of, quoted
+from ruview_actors.model.nodes import NodeFilter, NodeId, named_nodes
+from ruview_actors.model.text import quoted
 from ruview_actors.model.times import now_ms
 from ruview_actors.settings.layout import visible_rooms
 from ruview_actors.tools.gate.call import Call
@@ -207,18 +206,18 @@ def _why(snapshot: Snapshot, place: _Place, seen: RoomStatus | HomeView) -> str:
     found = (views.get(node_id) for node_id in asked or place.granted.among(list(views)))
     nodes = [node for node in found if node and not node.simulator]
     if seen.state is Occupancy.OCCUPIED:
-        return f"someone is sensed at {_named([n.node_id for n in nodes if n.present])}"
+        return f"someone is sensed at {named_nodes([n.node_id for n in nodes if n.present])}"
     if seen.state is Occupancy.EMPTY:
-        return f"nobody is sensed at {_named([node.node_id for node in nodes])}"
+        return f"nobody is sensed at {named_nodes([node.node_id for node in nodes])}"
     for node_id in asked:
         if NodeId.parse(node_id).is_simulator:
             return f"node {node_id} is RuView's simulator, which senses nobody real"
         if node_id not in views:
             return f"no node {quoted(node_id)} has reported"
     if silent := [node.node_id for node in nodes if not node.live]:
-        return f"nothing fresh has come from {_named(silent)}"
+        return f"nothing fresh has come from {named_nodes(silent)}"
     if undecided := [node.node_id for node in nodes if node.present is None]:
-        return f"it is too soon to tell that nobody is at {_named(undecided)}"
+        return f"it is too soon to tell that nobody is at {named_nodes(undecided)}"
     if seen.partial:
         return "some nodes are not granted"
     if not nodes and views:
@@ -226,7 +225,3 @@ def _why(snapshot: Snapshot, place: _Place, seen: RoomStatus | HomeView) -> str:
     if snapshot.unreached:
         return "a server or broker is not reached, or has only just been"
     return "no node has reported"
-
-
-def _named(node_ids: Sequence[str]) -> str:
-    return f"node{'s' * (len(node_ids) > 1)} {first_of(sorted(node_ids, key=natural_order), 10)}"

@@ -4,15 +4,17 @@ from contextlib import suppress
 
 import trio
 
-from ruview_actors.cli.diagnosis.findings import Finding, LinkCheck, Status, listed
+from ruview_actors.cli.diagnosis.findings import Finding, LinkCheck, Status
+from ruview_actors.model.nodes import named_nodes
 from ruview_actors.model.text import quoted
 from ruview_actors.model.times import now_ms
-from ruview_actors.network.failures import LinkError, is_listening
+from ruview_actors.network.failures import LinkError
 from ruview_actors.network.mqtt import LOGIN_REFUSED, Message, open_mqtt
+from ruview_actors.network.tcp import is_listening
 from ruview_actors.sensing.links.broker import BrokerMessages
 from ruview_actors.sensing.wire.topics import parse_topic, topic_filters
 from ruview_actors.sensing.wire.values import Malformed
-from ruview_actors.settings.endpoints import Broker, host_and_port
+from ruview_actors.settings.endpoints import Broker
 from ruview_actors.settings.thresholds import Thresholds
 
 _UNDER_ANY_PREFIX = "+/binary_sensor/+/presence/config"
@@ -46,7 +48,7 @@ class _Topics:
 async def check_broker(broker: Broker, seconds: float, *, published_to: bool) -> LinkCheck:
     check = LinkCheck(broker.server)
     topics = _Topics(broker.prefix, check)
-    address = f"mqtt{'s' * broker.tls}://{host_and_port(broker.host, broker.port)}"
+    address = broker.address
     section = f"[brokers.{broker.name}]" if broker.name else "[mqtt]"
     setting = f"url in {section}" if broker.name else "RUVIEW_MQTT_URL"
 
@@ -78,7 +80,7 @@ async def check_broker(broker: Broker, seconds: float, *, published_to: bool) ->
     if topics.live:
         # A BFLD source may go by its MAC.
         numbered = check.ids([node for node in topics.live if node.isdecimal() and len(node) < 4])
-        sources = listed(numbered) if numbered else "BFLD sources"
+        sources = named_nodes(numbered) if numbered else "BFLD sources"
         return found("ok", "broker_live", f"{address} carries new data from {sources}")
     if topics.ours:
         message = f"{address} has RuView's topics, but no new reading came in {seconds:g} s"

@@ -8,14 +8,14 @@ import trio
 from ruview_actors.cli.diagnosis.access import check_access
 from ruview_actors.cli.diagnosis.broker import check_broker
 from ruview_actors.cli.diagnosis.files import check_files
-from ruview_actors.cli.diagnosis.findings import Finding, LinkCheck, listed
+from ruview_actors.cli.diagnosis.findings import Finding, LinkCheck
 from ruview_actors.cli.diagnosis.home_assistant import check_home_assistant
 from ruview_actors.cli.diagnosis.replicas import check_replicas
 from ruview_actors.cli.diagnosis.rooms import check_rooms, read_saved
 from ruview_actors.cli.diagnosis.server import check_server
 from ruview_actors.cli.diagnosis.stream import NODE_FIX
 from ruview_actors.household.snapshot import Ability
-from ruview_actors.model.nodes import NodeId
+from ruview_actors.model.nodes import NodeId, named_nodes
 from ruview_actors.settings.resolved import Settings
 
 _DEFAULT_ID = "1"  # the firmware's
@@ -75,12 +75,12 @@ def _check_nodes(
         node_id
         for node_id in layout.node_ids
         # A pseudonym cannot be told from its source's name, and silence is normal for BFLD.
-        if not NodeId.parse(node_id).local.startswith("bfld-")
+        if not NodeId.parse(node_id).is_pseudonym
         and NodeId.parse(node_id).server not in unreached
         and node_id not in layout.kinds  # each has had its own check
     }
     if missing := configured - live:
-        message = f"config.toml names {listed(missing)}, from which nothing came"
+        message = f"config.toml names {named_nodes(missing)}, from which nothing came"
         fix = f"Check the id, which is the number that the node was provisioned with. {NODE_FIX}"
         if {str(NodeId(NodeId.parse(each).server, _DEFAULT_ID)) for each in missing} & live:
             fix = (

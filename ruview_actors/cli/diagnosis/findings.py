@@ -8,12 +8,9 @@ from msgspec import Struct, field
 from ruview_actors.household.snapshot import Ability
 from ruview_actors.model.nodes import NodeId
 from ruview_actors.model.readings import HOME_ASSISTANT
-from ruview_actors.model.text import first_of
 from ruview_actors.sensing.observations import Observation
 
 Status = Literal["ok", "warning", "problem"]
-
-_IDS_SHOWN = 12
 
 
 class Finding(Struct, frozen=True):
@@ -50,9 +47,3 @@ class LinkCheck(Struct):
         }
         if not seen.free_id:  # which may be a MAC
             self.abilities.setdefault(seen.node, set()).update(a for a in shown if shown[a])
-
-
-def listed(node_ids: Collection[str]) -> str:
-    """Such as `nodes 1, 2`."""
-    in_order = sorted(node_ids, key=lambda node_id: (len(node_id), node_id))
-    return f"node{'s' * (len(node_ids) > 1)} {first_of(in_order, _IDS_SHOWN)}"

@@ -11,7 +11,8 @@ from ruview_actors.network.failures import LinkError
 from ruview_actors.network.http import open_http_client
 from ruview_actors.sensing.links import rest
 from ruview_actors.sensing.links.websocket import open_messages
-from ruview_actors.settings.endpoints import LOOPBACK_HOSTS, Server, host_and_port
+from ruview_actors.settings.addresses import LOOPBACK_HOSTS, host_and_port
+from ruview_actors.settings.endpoints import Server
 
 _PORTS = "RuView's Docker image serves on port 3000, and its binary on 8080."
 _WEBSOCKET_ONLY = 426  # as from the Python server, which has no list of nodes on any port

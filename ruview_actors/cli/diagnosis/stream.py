@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import trio
 
-from ruview_actors.cli.diagnosis.findings import Finding, LinkCheck, listed
-from ruview_actors.model.nodes import SIMULATOR
+from ruview_actors.cli.diagnosis.findings import Finding, LinkCheck
+from ruview_actors.model.nodes import SIMULATOR, named_nodes
 from ruview_actors.model.times import now_ms
 from ruview_actors.sensing.wire.frames import SensingUpdate, decode_frame
 from ruview_actors.sensing.wire.stream import Stream
@@ -87,10 +87,10 @@ class Sample:
     def findings(self, subject: str, seconds: float) -> Iterator[Finding]:
         counts, check = self._counts, self._check
         if self.live:
-            message = f"new data from {listed(check.ids(self.live))}"
+            message = f"new data from {named_nodes(check.ids(self.live))}"
             yield Finding("ok", "stream_live", subject, message)
             if silent := check.ids(self._known - self.live):
-                message = f"RuView knows {listed(silent)}, from which nothing new came"
+                message = f"RuView knows {named_nodes(silent)}, from which nothing new came"
                 yield Finding("warning", "node_silent", subject, message, NODE_FIX)
         elif self.simulated:
             message = "RuView hears no hardware, so its simulator is sending made-up people"
@@ -110,6 +110,8 @@ class Sample:
             yield Finding("warning", "malformed", subject, message, fix)
         withheld = {n: why for n, why in self._withheld.items() if n not in self._with_rates}
         for reason in dict.fromkeys(withheld.values()):
-            nodes = listed(check.ids([node for node, why in withheld.items() if why == reason]))
+            nodes = named_nodes(
+                check.ids([node for node, why in withheld.items() if why == reason])
+            )
             message = f"RuView withholds breathing and heart rates of {nodes} {reason[0]}"
             yield Finding("warning", "vitals_withheld", subject, message, reason[1])

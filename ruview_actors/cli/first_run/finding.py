@@ -8,8 +8,9 @@ import trio
 
 from ruview_actors.cli.diagnosis.home_assistant import MAX_SNAPSHOT_BYTES, suitable_entities
 from ruview_actors.model.errors import ungrouped
-from ruview_actors.network.failures import LinkError, is_listening
+from ruview_actors.network.failures import LinkError
 from ruview_actors.network.mqtt import open_mqtt
+from ruview_actors.network.tcp import is_listening
 from ruview_actors.sensing.client import SensingClient
 from ruview_actors.sensing.links.home_assistant import open_entities
 from ruview_actors.sensing.links.rest import locate

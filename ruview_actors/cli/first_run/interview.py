@@ -17,9 +17,11 @@ from ruview_actors.model.errors import SetupError
 from ruview_actors.model.nodes import natural_order
 from ruview_actors.model.text import folded, printable, quoted
 from ruview_actors.network.failures import LinkError
-from ruview_actors.settings.config import BrokerEntry, Http, web_address
+from ruview_actors.settings.addresses import web_address
+from ruview_actors.settings.config import BrokerEntry, Http
 from ruview_actors.settings.endpoints import parse_broker, parse_server, parse_token
 from ruview_actors.settings.home_assistant import HomeAssistant
+from ruview_actors.settings.resolved import zone_named
 from ruview_actors.settings.sensors import SILENT_ON_PRESENCE, SensorEntry, SensorKind
 
 T = TypeVar("T")
@@ -189,21 +191,14 @@ class Interview:
                 self.draft.rules.append(rule)
 
     def time_zone(self) -> None:
-        import zoneinfo
-
         import tzlocal
-
-        def read(spelled: str) -> str:
-            for name in zoneinfo.available_timezones():
-                if name.casefold() == spelled.casefold():
-                    return name
-            raise ValueError(f"{quoted(spelled)} is unknown; write it like Europe/Lisbon")
 
         try:
             local = tzlocal.get_localzone_name() or "UTC"
         except (KeyError, ValueError):
             local = "UTC"
-        self.draft.time_zone = self.ask("Time zone", self.flags.time_zone, local, read) or "UTC"
+        zone = self.ask("Time zone", self.flags.time_zone, local, zone_named)
+        self.draft.time_zone = str(zone or "UTC")
 
     def ntfy(self) -> None:
         def read(url: str) -> str:

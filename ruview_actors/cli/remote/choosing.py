@@ -10,14 +10,15 @@ from ruview_actors.cli.remote.connection import Answer, NeedsToken, Refused, Rem
 from ruview_actors.cli.remote.lines import open_lines
 from ruview_actors.cli.remote.target import Target, local_url
 from ruview_actors.model.errors import SetupError
+from ruview_actors.model.readings import ROUND_S
 from ruview_actors.model.text import folded
-from ruview_actors.network.failures import is_listening
+from ruview_actors.network.tcp import is_listening
 from ruview_actors.relay.door import knock
-from ruview_actors.settings.endpoints import local_host
+from ruview_actors.settings.addresses import local_host
 from ruview_actors.settings.home import Home
 from ruview_actors.settings.resolved import load_settings
 
-ROUND_S = 1.5  # every live node reports within this
+_SLACK_S = 0.3
 _LINKING_S = 5.0
 _POLL_S = 0.1
 
@@ -63,7 +64,7 @@ async def warm_up(remote: Remote, nodes: Collection[str] = ()) -> None:
     with trio.move_on_after(_LINKING_S), suppress(Refused):
         while any(map(_is_trying, (await remote.call("node.list"))["upstreams"])):  # noqa: ASYNC110
             await trio.sleep(_POLL_S)
-    with trio.move_on_after(ROUND_S):
+    with trio.move_on_after(ROUND_S + _SLACK_S):
         with suppress(Refused):
             while nodes:
                 listed = (await remote.call("node.list"))["nodes"]

@@ -11,6 +11,7 @@ from ruview_actors.cli.remote.connection import Answer, Lost, Refused, Remote
 from ruview_actors.cli.remote.survey import Survey
 from ruview_actors.model.errors import Code
 from ruview_actors.model.text import printable
+from ruview_actors.model.times import spoken_duration
 
 _UNKNOWN, _SIMULATED = "bold black on yellow", "bold white on magenta"
 _COLUMNS = ("Node", "Room", "Presence", "Breathing", "Heart", "States")
@@ -90,7 +91,7 @@ def _presence(answer: Answer | Refused) -> Text:
         return Text.assemble(("UNKNOWN", _UNKNOWN), " denied" if is_denial else "")
     if not answer["ok"]:
         silent_ms = answer["last_seen_ms"]
-        why = "no data" if silent_ms is None else f"silent {_span(silent_ms // 1000)}"
+        why = "no data" if silent_ms is None else f"silent {spoken_duration(silent_ms / 1000)}"
         return Text.assemble(("UNKNOWN", _UNKNOWN), f" {why}")
     if not answer["present"]:
         return Text("nobody")
@@ -132,9 +133,3 @@ def _link_note(link: Answer) -> Text:
 
 def _warning(text: str) -> Text:
     return Text(printable(text), "bold yellow")
-
-
-def _span(seconds: int) -> str:
-    if seconds < 120:
-        return f"{seconds}s"
-    return f"{seconds // 60}m" if seconds < 7200 else f"{seconds // 3600}h"

@@ -24,7 +24,7 @@ STEPS = {
 
 def address_for(client: str, url: str | None, http: Http) -> str:
     """Raises SetupError if that client could not sign in there."""
-    from ruview_actors.server.http.listening import is_loopback
+    from ruview_actors.settings.addresses import is_loopback
 
     public = f"{http.public_url}/mcp" if http.public_url else None
     if url and public and url.lower() != public.lower():

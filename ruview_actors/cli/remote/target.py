@@ -9,8 +9,9 @@ import attrs
 
 import ruview_actors
 from ruview_actors.model.errors import SetupError
+from ruview_actors.settings.addresses import host_and_port, local_host, split_url
 from ruview_actors.settings.config import Http
-from ruview_actors.settings.endpoints import host_and_port, local_host, parse_token, split_url
+from ruview_actors.settings.endpoints import parse_token
 
 _MAX_TOKEN_CHARACTERS = 4096
 

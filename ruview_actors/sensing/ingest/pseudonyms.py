@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from functools import partial
 
 from ruview_actors.model.database_url import DatabaseUrl
+from ruview_actors.model.nodes import PSEUDONYM_PREFIX
 from ruview_actors.sensing.wire.bfld import looks_like_mac
 from ruview_actors.settings.home import Home
 from ruview_actors.storage.sql import Schema, StorageError, open_store
@@ -50,7 +51,7 @@ class Pseudonyms:
             key = await self._lasting_key()
             self._key = self._key or key
         digest = hmac.digest(self._key, name.lower().encode(), "sha256")
-        return f"bfld-{digest[:4].hex()}"
+        return PSEUDONYM_PREFIX + digest[:4].hex()
 
     async def _lasting_key(self) -> bytes:
         key = secrets.token_bytes(32)

@@ -6,8 +6,9 @@ import trio
 
 from ruview_actors.model.readings import Upstream
 from ruview_actors.model.times import now_ms
-from ruview_actors.network.failures import LinkError, is_listening
+from ruview_actors.network.failures import LinkError
 from ruview_actors.network.mqtt import LOGIN_REFUSED, Message, open_mqtt
+from ruview_actors.network.tcp import is_listening
 from ruview_actors.sensing.cache import Cache
 from ruview_actors.sensing.ingest.router import Router
 from ruview_actors.sensing.links.reconnect import Link
@@ -24,7 +25,7 @@ from ruview_actors.sensing.wire.topics import (
     topic_filters,
 )
 from ruview_actors.sensing.wire.values import Malformed
-from ruview_actors.settings.endpoints import Broker, host_and_port
+from ruview_actors.settings.endpoints import Broker
 from ruview_actors.settings.thresholds import Thresholds
 from supervisors import Context
 
@@ -80,7 +81,7 @@ class BrokerLink:
         upstream = Upstream(
             kind="broker",
             name=broker.name,
-            address=f"mqtt{'s' * broker.tls}://{host_and_port(broker.host, broker.port)}",
+            address=broker.address,
             server=broker.server,
             optional=broker.optional,
         )

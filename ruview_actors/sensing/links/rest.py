@@ -9,8 +9,9 @@ import trio
 from msgspec import Struct
 
 from ruview_actors.model.readings import Listing
-from ruview_actors.network.failures import LinkError, explain, is_listening, refused
+from ruview_actors.network.failures import LinkError, explain, refused
 from ruview_actors.network.http import open_http_client
+from ruview_actors.network.tcp import is_listening
 from ruview_actors.sensing.wire.values import (
     HeadCount,
     Malformed,

@@ -41,8 +41,7 @@ def notices(
             if link.state is not LinkState.CONNECTED
         ),
         simulating and "RuView is running its simulator, whose made-up people are left out.",
-        bridge.config.problem
-        and "The latest change to the settings has a mistake, and is not in use.",
+        bridge.config.problem and "The latest change to the settings is not in use.",
         problem and f"Falls may be missing from the record: {problem}.",
     ]
     return [text for text in texts if text]

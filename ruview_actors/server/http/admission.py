@@ -10,10 +10,9 @@ from ruview_actors.access.rules import ANONYMOUS, Identity, Rules
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.text import quoted
 from ruview_actors.server.http.framing import Head
-from ruview_actors.server.http.listening import is_loopback
 from ruview_actors.server.http.responses import problem, response
+from ruview_actors.settings.addresses import LOOPBACK_HOSTS, host_and_port, is_loopback
 from ruview_actors.settings.config import Http
-from ruview_actors.settings.endpoints import LOOPBACK_HOSTS, host_and_port
 
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip", "x-forwarded-host")
 HOW_TO_GET_A_TOKEN = (

@@ -1,7 +1,6 @@
 """Binds the port and loads the certificate, or says in one line why it cannot."""
 
 import errno
-import ipaddress
 import socket
 import ssl
 import sys
@@ -12,13 +11,6 @@ from ruview_actors.settings.config import Http
 
 # Files, upstream links and the databases must still open when clients have taken their share.
 _RESERVED_DESCRIPTORS = 64
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
 
 
 def bind(http: Http) -> socket.socket:

@@ -12,11 +12,11 @@ from ruview_actors.model.errors import SetupError
 from ruview_actors.server.http.admission import authenticate, bearer_token, unauthorized
 from ruview_actors.server.http.connection import Connection, Later
 from ruview_actors.server.http.framing import Head
-from ruview_actors.server.http.listening import is_loopback
 from ruview_actors.server.http.site import AgentRoute, Responder
 from ruview_actors.server.oauth.clients import SCOPE
 from ruview_actors.server.oauth.grants import ACCESS_PREFIX
 from ruview_actors.server.oauth.ledger import Ledger
+from ruview_actors.settings.addresses import is_loopback
 from ruview_actors.settings.config import Http
 from ruview_actors.storage.database import Unavailable
 

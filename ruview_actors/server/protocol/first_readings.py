@@ -3,12 +3,11 @@
 import trio
 
 from ruview_actors.bridge import Bridge
-from ruview_actors.model.readings import LinkState
+from ruview_actors.model.readings import ROUND_S, LinkState
 from ruview_actors.server.protocol import jsonrpc
 from ruview_actors.server.protocol.jsonrpc import Request, RpcError
 
 LONGEST_WAIT_S = 3.0
-_ROUND_S = 1.2  # every live node reports within this
 _POLL_S = 0.02
 _QUESTIONS = ("tools/call", "resources/read", "prompts/get")
 
@@ -35,7 +34,7 @@ class FirstReadings:
             if node_id in nodes and nodes[node_id].heard:
                 return
             if any(node.heard for node in nodes.values()):
-                self._deadline = min(self._deadline, now + _ROUND_S)
+                self._deadline = min(self._deadline, now + ROUND_S)
             await trio.sleep(_POLL_S)
         self.awaited = False
 
