@@ -7,22 +7,22 @@ _RELAYED_OPTIONS = ("--agent", "--tools", "--log-level", "--log-format")
 
 
 def main() -> None:
-    talk = None
+    client = None
     if sys.argv[1:2] == ["stdio"] and (options := _plain_options(sys.argv[2:])) is not None:
-        from ruview_actors.places import home_directories
-        from ruview_actors.relay.door import knock
-        from ruview_actors.relay.talk import Talk
+        from ruview_actors.directories import home_directories
+        from ruview_actors.relay.client_state import ClientState
+        from ruview_actors.relay.local_port import connect_to_serve
 
-        talk, (_, data_dir) = Talk(), home_directories(os.environ)
+        client, (_, data_dir) = ClientState(), home_directories(os.environ)
         agent, tools = options.get("--agent", "local"), options.get("--tools", "")
-        if connection := knock(data_dir, agent, tools):
+        if connection := connect_to_serve(data_dir, agent, tools):
             from ruview_actors.relay.pump import relay
 
-            if relay(connection, talk, 0, 1):
+            if relay(connection, client, 0, 1):
                 return
     from ruview_actors.cli.main import main as command_line
 
-    command_line(talk)
+    command_line(client)
 
 
 def _plain_options(words: list[str]) -> dict[str, str] | None:

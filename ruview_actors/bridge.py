@@ -20,7 +20,7 @@ from ruview_actors.alerts.actor import Alerts
 from ruview_actors.alerts.readiness import Readiness
 from ruview_actors.alerts.routes import RouteTable, routes_of
 from ruview_actors.duty.clock import Clock
-from ruview_actors.duty.following import ConfigFollower
+from ruview_actors.duty.config_follower import ConfigFollower
 from ruview_actors.history.backlog import Backlog
 from ruview_actors.history.pauses import pause_recorder
 from ruview_actors.history.service import History
@@ -143,7 +143,7 @@ class Bridge:
             self.config.child(),
             self._waits.child(),
             self.sessions.child(),
-            *self._exports(),
+            *self._publishing(),
             *(self._plugins.children() if self._plugins else []),
             *transports,
         ]
@@ -165,10 +165,10 @@ class Bridge:
         history = [home.history_file, Path(f"{home.history_file}-wal")]
         return file_notices({self.policy.wake: [home.policy_file], wake_history: history})
 
-    def _exports(self) -> list[Child]:
+    def _publishing(self) -> list[Child]:
         if (broker := self.settings.publishing_broker) is None:
             return []
-        from ruview_actors.exports.publisher import Publisher
+        from ruview_actors.publishing.publisher import Publisher
 
         problems = self.readiness.problems
         return [Publisher(broker, self.gate, self.household, self.history, problems).child()]
@@ -187,7 +187,7 @@ async def open_bridge(
     tools: Sequence["Tool"] = (),
     children: Sequence["Actor"] = (),
     transport: Callable[[Bridge], Child] | None = None,
-    door: Callable[[Bridge], Child] | None = None,
+    local_port: Callable[[Bridge], Child] | None = None,
     exposed: bool = False,
 ) -> AsyncIterator[Bridge]:
     """Run a bridge on `settings`, by default the owner's. It does not wait for any upstream.
@@ -207,8 +207,8 @@ async def open_bridge(
     bridge = Bridge(settings, plugins=plugins, exposed=exposed)
     if plugins:
         plugins.bridge = bridge
-    bridge.history.writer.serves = door is not None
-    root = bridge._root([make(bridge) for make in (door, transport) if make])
+    bridge.history.writer.serves = local_port is not None
+    root = bridge._root([make(bridge) for make in (local_port, transport) if make])
     async with open_tree(root, on_event=bridge._on_event) as bridge.tree:
         bridge.started.set()
         yield bridge

@@ -12,7 +12,7 @@ from bench.harness import HOUSEHOLD, Bench
 from bench.load import Group
 from bench.product import installed
 from bench.results import Row, under
-from ruview_actors.access.trail import Entry, Trail
+from ruview_actors.access.trail import AuditEntry, Trail
 from ruview_actors.model.times import now_ms
 
 SPAN_MS = 20 * 86_400_000
@@ -50,9 +50,11 @@ def run(bench: Bench) -> Iterator[Row]:
                 yield Row(measure, timing.median_ms, "ms", under(1), timing.tail)
 
 
-def _entries(rows: int) -> Iterator[Entry]:
+def _entries(rows: int) -> Iterator[AuditEntry]:
     first_ms = now_ms() - SPAN_MS
     for row in range(rows):
         agent = "rare" if row % 5000 == 0 else f"agent{row % 8}"
         at_ms = first_ms + SPAN_MS * row // rows
-        yield Entry(at_ms, agent, "presence.now", str(row % 3 + 1), True, "granted", row % 40 + 1)
+        yield AuditEntry(
+            at_ms, agent, "presence.now", str(row % 3 + 1), True, "granted", row % 40 + 1
+        )

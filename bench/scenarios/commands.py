@@ -3,7 +3,7 @@
 From spawn to exit, with cached bytecode. Every command that `--help` lists is timed printing its
 own help, which is its start-up. The common ones are also timed doing their work, beside a running
 server that shares their core. `call` and `wait` reach it over HTTP, with the official SDK. With
-`--agent`, and in the last two rows, they use its local door, as they do by default.
+`--agent`, and in the last two rows, they use its local port, as they do by default.
 """
 
 import re

@@ -23,7 +23,7 @@ from bench.load import Group
 from bench.processes import Command, running
 from bench.product import Server, installed
 from bench.results import Row, at_least, figure, under
-from ruview_actors.vectors.entry import SUPPLIED, Entry
+from ruview_actors.vectors.entry import SUPPLIED, PoseEntry
 from ruview_actors.vectors.exact import Floats
 from ruview_actors.vectors.file import VectorFile
 from ruview_actors.vectors.index import LARGEST_EXACT
@@ -111,7 +111,7 @@ def _exact(vectors: Floats, query: Floats) -> list[int]:
 def _fill(path: Path, vectors: Floats) -> None:
     """A pose's timestamp is its row."""
     entries = [
-        Entry(str(row % 3 + 1), SUPPLIED, False, 0, row, vector.tobytes())
+        PoseEntry(str(row % 3 + 1), SUPPLIED, False, 0, row, vector.tobytes())
         for row, vector in enumerate(vectors)
     ]
     with closing(VectorFile(path)) as file:

@@ -9,7 +9,7 @@ from typing import TypeVar
 import attrs
 import trio
 
-from ruview_actors.access.trail import Entry, Key, Trail
+from ruview_actors.access.trail import AuditEntry, Key, Trail
 from ruview_actors.duty.clock import Clock
 from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.model.times import DAY_MS, now_ms
@@ -29,8 +29,8 @@ MAX_PENDING = 50_000
 
 @attrs.frozen
 class _Query:
-    read: Callable[[Trail], list[Entry]]
-    reply: Reply[list[Entry]]
+    read: Callable[[Trail], list[AuditEntry]]
+    reply: Reply[list[AuditEntry]]
 
 
 class Audit:
@@ -40,8 +40,8 @@ class Audit:
         self._limits, self._clock = settings.config.audit, clock
         self._max_bytes = int(self._limits.max_mb * 1e6)
         self._ref: Ref[_Query] = Ref()
-        self._pending: dict[Key, Entry] = {}
-        self._unwritten: list[Entry] = []
+        self._pending: dict[Key, AuditEntry] = {}
+        self._unwritten: list[AuditEntry] = []
         place = settings.home.audit
         self._trail = Database(place, partial(Trail, place), deadline_s=DEADLINE_S)
         self.failure: str | None = "it is not open yet"
@@ -54,13 +54,13 @@ class Audit:
         if entry := self._pending.get(key):
             entry.count += 1
         elif len(self._pending) < MAX_PENDING or node is None:
-            self._pending[key] = Entry(now_ms(), agent, tool, node, allowed, reason)
+            self._pending[key] = AuditEntry(now_ms(), agent, tool, node, allowed, reason)
         else:
             self.record(agent, tool, None, allowed, reason)
 
     async def newest(
         self, *, agent: str | None, since_ms: int, before_id: int | None, limit: int
-    ) -> list[Entry]:
+    ) -> list[AuditEntry]:
         read = partial(
             Trail.newest, agent=agent, since_ms=since_ms, before_id=before_id, limit=limit
         )

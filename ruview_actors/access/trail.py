@@ -53,7 +53,7 @@ _DENIED_NODES = 32  # named for one agent between two seals
 SEVERAL = "(several)"
 
 
-class Entry(Struct, gc=False):
+class AuditEntry(Struct, gc=False):
     timestamp_ms: int
     agent_id: str
     tool: str
@@ -87,14 +87,14 @@ class Trail:
     def close(self) -> None:
         self._database.close()
 
-    def append(self, entries: Iterable[Entry]) -> None:
+    def append(self, entries: Iterable[AuditEntry]) -> None:
         with self._database.transaction():
             self._chain(list(entries))
 
-    def count(self, entries: Iterable[Entry], max_bytes: int) -> None:
+    def count(self, entries: Iterable[AuditEntry], max_bytes: int) -> None:
         """Append those that are new since the last seal, and count the others as repeats."""
         with self._database.transaction():
-            owners, fresh, repeats = [], dict[Key, Entry](), []
+            owners, fresh, repeats = [], dict[Key, AuditEntry](), []
             for entry in entries:
                 if entry.agent_id == OWNER:
                     owners.append(entry)
@@ -123,7 +123,7 @@ class Trail:
         self._open, self._rows = opened, {}
         self._denied = Counter(row[2] for row in rows if not row[5])
 
-    def _within_share(self, entry: Entry, max_bytes: int) -> Entry:
+    def _within_share(self, entry: AuditEntry, max_bytes: int) -> AuditEntry:
         """An agent that floods the trail is told of in less detail, and pushes nobody out."""
         if (agent := entry.agent_id) not in self._rows:
             query = "SELECT count(*) FROM audit WHERE agent_id = ?"
@@ -137,7 +137,7 @@ class Trail:
             return structs.replace(entry, node_id=SEVERAL)
         return entry
 
-    def _chain(self, entries: list[Entry]) -> dict[Key, int]:
+    def _chain(self, entries: list[AuditEntry]) -> dict[Key, int]:
         if not entries:
             return {}
         _, _, last_id, last_hash = self._ends()
@@ -153,7 +153,7 @@ class Trail:
 
     def newest(
         self, *, agent: str | None, since_ms: int, before_id: int | None, limit: int
-    ) -> list[Entry]:
+    ) -> list[AuditEntry]:
         """One page, the last written first. Give the last id as `before_id` for the next."""
         conditions = ["coalesce(r.timestamp_ms, a.timestamp_ms) >= :since"]
         if agent is not None:
@@ -227,9 +227,9 @@ class Trail:
         return pruned_id, pruned_hash, head_id, head_hash
 
 
-def _entry(row: tuple[Any, ...]) -> Entry:
+def _entry(row: tuple[Any, ...]) -> AuditEntry:
     row_id, time, who, tool, node, allowed, reason, count = row
-    return Entry(time, who, tool, node, bool(allowed), reason, count, row_id)
+    return AuditEntry(time, who, tool, node, bool(allowed), reason, count, row_id)
 
 
 def _link(previous: bytes, row: object) -> bytes:

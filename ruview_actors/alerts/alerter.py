@@ -15,10 +15,10 @@ import trio
 
 from ruview_actors.access.policy import Policy
 from ruview_actors.alerts import messages
-from ruview_actors.alerts.courier import Courier, Job, Standing
+from ruview_actors.alerts.courier import Courier, DestinationState, Job
 from ruview_actors.alerts.ledger import Ledger
-from ruview_actors.alerts.links import Links, Ticket
-from ruview_actors.alerts.messages import Message
+from ruview_actors.alerts.links import AcknowledgeLinks, Ticket
+from ruview_actors.alerts.messages import Alert
 from ruview_actors.alerts.outages import Outages, unwatched
 from ruview_actors.alerts.routes import OUTAGE, PAUSES
 from ruview_actors.alerts.senders import Send, open_sender
@@ -41,12 +41,12 @@ class Alerter:
     def __init__(
         self,
         ledger: Ledger,
-        standing: Standing,
+        destination: DestinationState,
         writer: HistoryWriter,
         policy: Policy,
-        links: Links,
+        links: AcknowledgeLinks,
     ) -> None:
-        self._ledger, self._standing, self._route = ledger, standing, ledger.route
+        self._ledger, self._destination, self._route = ledger, destination, ledger.route
         self._writer, self._policy, self._links = writer, policy, links
         self._settings = self._writer.settings
         self._outages = Outages(self._route.outage_after_s)
@@ -73,7 +73,7 @@ class Alerter:
         next_change: Callable[[], trio.Event],
         every_s: float,
     ) -> None:
-        courier = Courier(send, self._standing, self._ledger)
+        courier = Courier(send, self._destination, self._ledger)
         while True:
             change = next_change()
             due, job = courier.next_of(await plan())
@@ -89,18 +89,18 @@ class Alerter:
 
     async def _stand_by(self) -> None:
         if not self._writer.problem:
-            await self._standing.stand_by(self._ledger)
+            await self._destination.stand_by(self._ledger)
 
     async def _incident_jobs(self) -> list[Job]:
         if not self._is_on_duty():
             await self._stand_by()
             return []
-        self._standing.problem_elsewhere = None
+        self._destination.problem_elsewhere = None
         await self._links.load()
         kinds = {*self._route.kinds.intersection(INCIDENTS), EventKind.DRILL}
         if not self._writer.problem:
-            await self._standing.notice_drill(self._ledger)
-        hurry = not (self._standing.problem or self._route.after_s)
+            await self._destination.notice_drill(self._ledger)
+        hurry = not (self._destination.problem or self._route.after_s)
         waiting = await self._ledger.waiting(kinds, hurry=hurry)
         rules = self._policy.rules
 
@@ -123,7 +123,7 @@ class Alerter:
             await ledger.finish(event)  # someone answered in time
             return None
 
-        def message() -> Message:
+        def message() -> Alert:
             word = messages.first_word(event, self._settings, escalated=after_s > 0)
             return self._linked(word) if event.is_open else word
 
@@ -148,13 +148,13 @@ class Alerter:
     async def _all_clear(self, event: Event, still_open: int) -> Job | None:
         finish = partial(self._ledger.finish, event)
         # Of rules that share a destination, the first to get here tells it.
-        if self._standing.clear(event.event_id, self._route.key):
+        if self._destination.clear(event.event_id, self._route.key):
             message = partial(messages.all_clear, event, self._settings, still_open)
             return Job(f"{event.event_id} cleared", message, finish)
         await finish()
         return None
 
-    def _linked(self, message: Message) -> Message:
+    def _linked(self, message: Alert) -> Alert:
         link = self._links.make(Ticket(message.event_id, self._route.key))
         return attrs.evolve(message, acknowledge_url=link)
 
@@ -225,7 +225,7 @@ class Alerter:
             return job
         return self._bulletin(_SUMMARY, date, await night_summary(self._writer, self._policy, date))
 
-    def _bulletin(self, name: str, state: str, message: Message) -> Job:
+    def _bulletin(self, name: str, state: str, message: Alert) -> Job:
         """The same job for the same news, so that a retry has the same id."""
 
         async def done() -> None:

@@ -9,7 +9,7 @@ import attrs
 import trio
 
 from ruview_actors.alerts.ledger import IN_HAND, Ledger
-from ruview_actors.alerts.messages import Message
+from ruview_actors.alerts.messages import Alert
 from ruview_actors.alerts.senders import Send, Undelivered
 from ruview_actors.storage.database import Unavailable
 
@@ -23,14 +23,14 @@ _TRIES_BEFORE_OVERTAKEN = 3
 @attrs.frozen
 class Job:
     key: str
-    message: Callable[[], Message]
+    message: Callable[[], Alert]
     done: Callable[[], Awaitable[None]]
     due: float = -math.inf  # on Trio's clock
     vital: bool = False  # it is never given up, and waits for no other
 
 
 @attrs.define
-class Standing:
+class DestinationState:
     """What is known of a destination. Rules that share it share this, and it outlives them."""
 
     problem: str | None = None  # why the last attempt failed
@@ -79,8 +79,8 @@ class _Retry:
 class Courier:
     """One lane of a rule, which sends one message at a time."""
 
-    def __init__(self, send: Send, standing: Standing, ledger: Ledger) -> None:
-        self._send, self._standing, self._ledger = send, standing, ledger
+    def __init__(self, send: Send, destination: DestinationState, ledger: Ledger) -> None:
+        self._send, self._destination, self._ledger = send, destination, ledger
         self._retries: dict[str, _Retry] = {}
 
     def next_of(self, jobs: Sequence[Job]) -> tuple[float, Job | None]:
@@ -93,7 +93,7 @@ class Courier:
                 first = due, job
             if retry.blocks and not job.vital:
                 break
-        return max(first[0], self._standing.closed_until), first[1]
+        return max(first[0], self._destination.closed_until), first[1]
 
     async def attempt(self, job: Job) -> None:
         try:
@@ -103,19 +103,23 @@ class Courier:
         else:
             self._retries.pop(job.key, None)
             await job.done()
-            await self._standing.report(None, self._ledger)
+            await self._destination.report(None, self._ledger)
 
     async def _failed(self, job: Job, error: Undelivered) -> None:
         name, now = self._ledger.route.name, trio.current_time()
-        self._standing.closed_until = max(self._standing.closed_until, now + error.retry_after_s)
+        self._destination.closed_until = max(
+            self._destination.closed_until, now + error.retry_after_s
+        )
+        if job.vital and not error.was_answered:
+            self._ledger.note_no_answer()
         if error.is_refusal and not job.vital:
             logger.error("%s: a message was refused, and is given up: %s", name, error)
             await job.done()
         else:
-            if str(error) != self._standing.problem:
+            if str(error) != self._destination.problem:
                 logger.error("%s cannot deliver, and will keep trying: %s", name, error)
             tries = self._retries.get(job.key, _Retry()).tries
             delay_s = min(FIRST_RETRY_S * 2 ** min(tries, 10), MAX_RETRY_S)
             overtaken = error.may_be_the_message and tries + 1 >= _TRIES_BEFORE_OVERTAKEN
             self._retries[job.key] = _Retry(now + delay_s, tries + 1, blocks=not overtaken)
-        await self._standing.report(str(error), self._ledger)
+        await self._destination.report(str(error), self._ledger)

@@ -48,7 +48,7 @@ class Apprise(Struct, frozen=True):
         return f"apprise {self.url}"
 
 
-class Topic(Struct, frozen=True):
+class MqttTopic(Struct, frozen=True):
     broker: Broker
     topic: str
     format: AlertFormat
@@ -60,7 +60,7 @@ class Topic(Struct, frozen=True):
         return f"{self.format} {self.broker.host}:{self.broker.port}/{self.topic}"
 
 
-Destination = Webhook | Ntfy | Apprise | Topic
+Destination = Webhook | Ntfy | Apprise | MqttTopic
 
 
 def destination_of(rule: AlertRule, settings: Settings) -> Destination:
@@ -82,7 +82,7 @@ def destination_of(rule: AlertRule, settings: Settings) -> Destination:
     topic = (rule.mqtt_topic or "").strip()
     if not (topic.isprintable() and 0 < len(topic) <= 1000) or set(topic) & {"+", "#"}:
         raise ValueError("mqtt_topic must be a topic without wildcards, such as home/alerts")
-    return Topic(_broker(rule, settings), topic, rule.format)
+    return MqttTopic(_broker(rule, settings), topic, rule.format)
 
 
 def _address(field: str, spelled: str, token: str | None) -> tuple[str, str | None]:

@@ -79,6 +79,10 @@ class Ledger:
         """They stay in the ledger, to be repeated and then cleared."""
         await self._mark({event.event_id: now_ms() for event in events})
 
+    def note_no_answer(self) -> None:
+        """Another machine may have a way there, and so should have duty."""
+        self._writer.unreached_at = trio.current_time()
+
     async def finish(self, event: Event) -> None:
         await self._mark({event.event_id: None})
 

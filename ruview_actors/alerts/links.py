@@ -34,7 +34,7 @@ def link(public_url: str, key: str, ticket: Ticket) -> str:
     return f"{public_url.rstrip('/')}{PATH}?t={claim}.{_signature(key, claim)}"
 
 
-class Links:
+class AcknowledgeLinks:
     def __init__(self, writer: HistoryWriter) -> None:
         self._writer = writer
         self._home_key: str | None = None

@@ -25,7 +25,7 @@ class Urgency(IntEnum):
 
 
 @attrs.frozen(kw_only=True)
-class Message:
+class Alert:
     title: str
     text: str
     urgency: Urgency
@@ -105,7 +105,7 @@ def sensor_name(node_id: str | None, room: str | None) -> str:
     return f"Sensor {node_id}" + ("" if room in (None, node_id) else f" in {room}")
 
 
-def first_word(event: Event, settings: Settings, *, escalated: bool = False) -> Message:
+def first_word(event: Event, settings: Settings, *, escalated: bool = False) -> Alert:
     text = sentence(event, settings)
     if event.acknowledged:
         text += f" {_acknowledged(event, settings.time_zone)}"
@@ -113,10 +113,10 @@ def first_word(event: Event, settings: Settings, *, escalated: bool = False) -> 
         text += " Nobody has acknowledged it yet."
     urgency = Urgency.URGENT if event.is_open or event.kind is EventKind.DRILL else Urgency.USUAL
     title = event.rule or _TITLES.get(event.kind, "At home")
-    return Message(title=title, text=text, urgency=urgency, fields=_fields(event, settings))
+    return Alert(title=title, text=text, urgency=urgency, fields=_fields(event, settings))
 
 
-def reminder(newest_first: Sequence[Event], settings: Settings) -> Message:
+def reminder(newest_first: Sequence[Event], settings: Settings) -> Alert:
     """One for all that are open. It is that of the newest, and names a few of the others."""
     newest, *others = newest_first
     message = first_word(newest, settings)
@@ -128,19 +128,17 @@ def reminder(newest_first: Sequence[Event], settings: Settings) -> Message:
     return attrs.evolve(message, text=text, fields=message.fields | more)
 
 
-def all_clear(event: Event, settings: Settings, still_open: int) -> Message:
+def all_clear(event: Event, settings: Settings, still_open: int) -> Alert:
     """Its `kind` is its own, so that no program takes it for a second incident."""
     text = f"{_acknowledged(event, settings.time_zone)} The alert was: {sentence(event, settings)}"
     text += f" Still open: {still_open} more." if still_open else ""
     fields = _fields(event, settings) | {"kind": "acknowledged", "incident_kind": event.kind}
-    return Message(
-        title="Acknowledged", text=text, urgency=Urgency.USUAL, fields=fields, closes=True
-    )
+    return Alert(title="Acknowledged", text=text, urgency=Urgency.USUAL, fields=fields, closes=True)
 
 
 def bulletin(
     kind: str, title: str, text: str, urgency: Urgency, zone: tzinfo, **more: object
-) -> Message:
+) -> Alert:
     """A message that no stored event stands for."""
     now = now_ms()
     fields: dict[str, object] = {
@@ -156,7 +154,7 @@ def bulletin(
         "repeat": False,
         "stored": False,
     }
-    return Message(title=title, text=text, urgency=urgency, fields=fields | more)
+    return Alert(title=title, text=text, urgency=urgency, fields=fields | more)
 
 
 def _acknowledged(event: Event, zone: tzinfo) -> str:

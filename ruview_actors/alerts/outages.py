@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import tzinfo
 from typing import NamedTuple
 
-from ruview_actors.alerts.messages import Message, Urgency, bulletin, sensor_name
+from ruview_actors.alerts.messages import Alert, Urgency, bulletin, sensor_name
 from ruview_actors.alerts.routes import OUTAGE
 from ruview_actors.history.status import STALLED_MS
 from ruview_actors.history.store import Coverage
@@ -18,7 +18,7 @@ _STRAGGLER_S = 60.0  # how long an all-clear waits for the rest of the sensors
 
 
 class News(NamedTuple):
-    message: Message
+    message: Alert
     told: frozenset[str]  # the silent nodes that people will then know of
 
 
@@ -52,7 +52,7 @@ class Outages:
         return None
 
 
-def unwatched(coverage: Coverage, after_s: float, zone: tzinfo) -> Message | None:
+def unwatched(coverage: Coverage, after_s: float, zone: tzinfo) -> Alert | None:
     """For the latest time in which no bridge ran, if it was long, lately and no pause."""
     began_ms, ended_ms, pause = coverage.previous_ms, coverage.since_ms, coverage.last_pause
     lost_ms = ended_ms - began_ms - (pause.overlap_ms(began_ms, ended_ms) if pause else 0)
@@ -66,7 +66,7 @@ def unwatched(coverage: Coverage, after_s: float, zone: tzinfo) -> Message | Non
     return bulletin(OUTAGE, "Sensing was out", text, Urgency.USUAL, zone, active=False)
 
 
-def _outage(snapshot: Snapshot, new: set[str], silent: set[str], since_ms: int) -> Message:
+def _outage(snapshot: Snapshot, new: set[str], silent: set[str], since_ms: int) -> Alert:
     since = spoken_time(since_ms, snapshot.zone)
     if any(node.heard and not node.simulator for node in snapshot.nodes.values()):
         text = f"Nothing has come since {since} from: {_named(snapshot, new)}. "
@@ -79,7 +79,7 @@ def _outage(snapshot: Snapshot, new: set[str], silent: set[str], since_ms: int) 
     return _message(snapshot, "Sensing is out", text, Urgency.HIGH, silent, active=True)
 
 
-def _all_clear(snapshot: Snapshot, back: Collection[str], silent: Collection[str]) -> Message:
+def _all_clear(snapshot: Snapshot, back: Collection[str], silent: Collection[str]) -> Alert:
     when = spoken_time(now_ms(), snapshot.zone)
     text = f"Sensing is working again, as of {when}."
     if silent:
@@ -90,7 +90,7 @@ def _all_clear(snapshot: Snapshot, back: Collection[str], silent: Collection[str
 
 def _message(
     snapshot: Snapshot, title: str, text: str, urgency: Urgency, ids: Collection[str], active: bool
-) -> Message:
+) -> Alert:
     node_ids = sorted(filter(None, ids), key=natural_order)
     return bulletin(OUTAGE, title, text, urgency, snapshot.zone, node_ids=node_ids, active=active)
 

@@ -22,7 +22,7 @@ _HIDDEN_REFUSALS = (b"not found", b"rate limited")  # which it sends with status
 
 
 @attrs.frozen
-class Heartbeat:
+class HeartbeatStatus:
     ok: bool | None = None  # whether the last one was taken; None before the first
     problem: str | None = None
     last_ms: int | None = None  # of the last that was taken
@@ -33,13 +33,13 @@ class Readiness:
         self, writer: HistoryWriter, policy: Policy, undelivered: Callable[[], list[str]]
     ) -> None:
         self._writer, self._policy, self._undelivered = writer, policy, undelivered
-        self._settings, self._latest = writer.settings, Heartbeat()
+        self._settings, self._latest = writer.settings, HeartbeatStatus()
 
     def child(self) -> Child:
         return Child("heartbeat", self._run)
 
     @property
-    def heartbeat(self) -> Heartbeat | None:
+    def heartbeat(self) -> HeartbeatStatus | None:
         """None if there is to be none."""
         return self._latest if self._settings.config.heartbeat.url else None
 
@@ -77,7 +77,7 @@ class Readiness:
             if problem and problem != self._latest.problem:
                 logger.error("the heartbeat is not getting through: %s", problem)
             last_ms = self._latest.last_ms if problem else now_ms()
-            self._latest = Heartbeat(not problem, problem, last_ms)
+            self._latest = HeartbeatStatus(not problem, problem, last_ms)
             due_at = began_at + (min(entry.every_s, _RETRY_S) if problem else entry.every_s)
             await trio.sleep_until(due_at)
 

@@ -76,7 +76,7 @@ class RouteTable:
     routes: Sequence[Route]
 
     @property
-    def fall_keys(self) -> list[str]:
+    def incident_keys(self) -> list[str]:
         return [route.key for route in self.routes if not route.kinds.isdisjoint(INCIDENTS)]
 
     def keys_for(self, event: Event) -> list[str]:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import msgspec
 import trio
 
-from ruview_actors.alerts.destinations import Apprise, Destination, Ntfy, Topic, Webhook
-from ruview_actors.alerts.messages import Message, Urgency
+from ruview_actors.alerts.destinations import Apprise, Destination, MqttTopic, Ntfy, Webhook
+from ruview_actors.alerts.messages import Alert, Urgency
 from ruview_actors.network import mqtt
 from ruview_actors.network.failures import LinkError, explain
 from ruview_actors.network.http import NotAccepted, open_http_client, post
@@ -32,7 +32,7 @@ _CONTENT_TYPES = {
 # Any other failure is the destination's own, and would meet the next message too.
 _REFUSALS_OF_THE_MESSAGE = (400, 406, 409, 413, 415, 422)
 
-Send = Callable[[Message], Awaitable[None]]
+Send = Callable[[Alert], Awaitable[None]]
 
 
 class Undelivered(Exception):
@@ -41,11 +41,12 @@ class Undelivered(Exception):
     def __init__(self, cause: str, status: int | None = None, retry_after_s: float = 0) -> None:
         super().__init__(cause)
         self.retry_after_s = retry_after_s
+        self.was_answered = status is not None
         self.is_refusal = status in _REFUSALS_OF_THE_MESSAGE
         self.may_be_the_message = self.is_refusal or status == 500
 
 
-def render(message: Message, form: AlertFormat) -> bytes:
+def render(message: Alert, form: AlertFormat) -> bytes:
     link = message.acknowledge_url
     if form is AlertFormat.TEXT:
         return f"{_with_link(message)}\n{message.fields['time']} {message.event_id}".encode()
@@ -55,7 +56,7 @@ def render(message: Message, form: AlertFormat) -> bytes:
 
 @asynccontextmanager
 async def open_sender(destination: Destination) -> AsyncIterator[Send]:
-    if isinstance(destination, Topic):
+    if isinstance(destination, MqttTopic):
         yield partial(_publish, destination)
     elif isinstance(destination, Apprise):
         yield partial(_notify, destination, trio.CapacityLimiter(4))
@@ -67,7 +68,7 @@ async def open_sender(destination: Destination) -> AsyncIterator[Send]:
                 yield partial(_post, client, destination)
 
 
-async def _publish(to: Topic, message: Message) -> None:
+async def _publish(to: MqttTopic, message: Alert) -> None:
     try:
         with trio.fail_after(TIMEOUT_S):
             await mqtt.publish(to.broker, to.topic, render(message, to.format))
@@ -75,12 +76,12 @@ async def _publish(to: Topic, message: Message) -> None:
         raise Undelivered(str(error) or "no answer in time") from None
 
 
-async def _post(client: "AsyncClient", to: Webhook, message: Message) -> None:
+async def _post(client: "AsyncClient", to: Webhook, message: Alert) -> None:
     headers = {"Content-Type": _CONTENT_TYPES[to.format], "RuView-Event-Id": message.event_id}
     await _request(client, to, "POST", to.url, render(message, to.format), headers)
 
 
-async def _push(client: "AsyncClient", to: Ntfy, message: Message) -> None:
+async def _push(client: "AsyncClient", to: Ntfy, message: Alert) -> None:
     body: dict[str, object] = {
         "topic": to.topic,
         "title": message.title,
@@ -132,7 +133,7 @@ def _seconds_in(retry_after: str) -> float:
         return 0
 
 
-async def _notify(to: Apprise, threads: trio.CapacityLimiter, message: Message) -> None:
+async def _notify(to: Apprise, threads: trio.CapacityLimiter, message: Alert) -> None:
     def notify() -> None:
         import apprise
 
@@ -154,6 +155,6 @@ async def _notify(to: Apprise, threads: trio.CapacityLimiter, message: Message) 
     raise Undelivered("no answer in time")
 
 
-def _with_link(message: Message) -> str:
+def _with_link(message: Alert) -> str:
     link = message.acknowledge_url
     return f"{message.text}\nAcknowledge: {link}" if link else message.text

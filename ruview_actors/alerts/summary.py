@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 import trio
 
 from ruview_actors.access.policy import Policy
-from ruview_actors.alerts.messages import Message, Urgency, bulletin
+from ruview_actors.alerts.messages import Alert, Urgency, bulletin
 from ruview_actors.alerts.routes import Route
 from ruview_actors.history.days import DaysRequest, read_days
 from ruview_actors.history.writer import HistoryWriter
@@ -30,7 +30,7 @@ def summary_due(route: Route, now: float) -> str | None:
     return (moment - timedelta(minutes=late)).date().isoformat()
 
 
-async def night_summary(writer: HistoryWriter, policy: Policy, date: str) -> Message:
+async def night_summary(writer: HistoryWriter, policy: Policy, date: str) -> Alert:
     """It goes even with nothing to tell, since people take its absence for a fault."""
     zone = writer.settings.time_zone
     if pause := policy.rules.pause:

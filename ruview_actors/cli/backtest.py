@@ -8,9 +8,14 @@ import click
 import msgspec
 
 from ruview_actors.cli.days import day_lines
-from ruview_actors.cli.exported import dates_option, file_argument, load_export, row_bar
 from ruview_actors.cli.owner import time_option
-from ruview_actors.history.exports import MAX_DAYS
+from ruview_actors.cli.sensor_history import (
+    dates_option,
+    file_argument,
+    load_sensor_history,
+    row_bar,
+)
+from ruview_actors.history.sensor_csv import MAX_DAYS
 from ruview_actors.household.playback import days_of, incidents_of
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.text import printable
@@ -29,7 +34,7 @@ def backtest(file: Path, until: str | None, dates: str | None, as_json: bool) ->
     It stores and sends nothing.
     """
     settings = load_settings(os.environ)
-    zone, export = settings.time_zone, load_export(settings, file, dates)
+    zone, export = settings.time_zone, load_sensor_history(settings, file, dates)
     changes, first_at = export.changes, export.changes[0][0]
     until_at = changes[-1][0] if until is None else time_option("--until", until, settings) / 1000
     if not 0 <= until_at - first_at <= MAX_DAYS * 86_400:

@@ -15,7 +15,7 @@ from ruview_actors.model.structuring import suggest
 from ruview_actors.model.text import printable, quoted
 
 if TYPE_CHECKING:
-    from ruview_actors.cli.remote.connection import Remote, Tool
+    from ruview_actors.cli.remote.connection import ListedTool, Remote
 
 _LONGEST_CALL_S = 3700  # a long poll lasts an hour at most
 _WITHOUT_READINGS = ("ruview_policy_", "ruview_history_", "ruview_events_", "ruview_subscription_")
@@ -83,11 +83,11 @@ def _value(text: str, schema: dict[str, Any]) -> Any:
     return text
 
 
-def _short_name(tool: "Tool") -> str:
+def _short_name(tool: "ListedTool") -> str:
     return tool.name.removeprefix("ruview_").replace("_", ".", 1)
 
 
-def _usage(tool: "Tool") -> str:
+def _usage(tool: "ListedTool") -> str:
     required = tool.input_schema.get("required", ())
     names = sorted(tool.input_schema.get("properties", ()), key=lambda name: name not in required)
     arguments = " ".join(name if name in required else f"[{name}]" for name in names)

@@ -6,9 +6,14 @@ from pathlib import Path
 
 import click
 
-from ruview_actors.cli.exported import dates_option, file_argument, load_export, row_bar
 from ruview_actors.cli.history import owner_store
 from ruview_actors.cli.owner import record_owner_action
+from ruview_actors.cli.sensor_history import (
+    dates_option,
+    file_argument,
+    load_sensor_history,
+    row_bar,
+)
 from ruview_actors.history.importing import import_changes, within
 from ruview_actors.household.routine import DAYS_TO_LEARN
 from ruview_actors.model.errors import SetupError
@@ -25,7 +30,7 @@ def import_(file: Path, dates: str | None) -> None:
     It opens no incident and sends nothing. What is stored already is kept.
     """
     settings = load_settings(os.environ)
-    rows, now = load_export(settings, file, dates).changes, time.time()
+    rows, now = load_sensor_history(settings, file, dates).changes, time.time()
     retention_days = settings.config.history.retention_days
     oldest_at = now - retention_days * DAY_S
 

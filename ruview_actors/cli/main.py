@@ -109,7 +109,7 @@ def cli() -> None:
     """
 
 
-def main(talk: object = None) -> None:
-    """`talk` is what `stdio` has relayed so far."""
+def main(client: object = None) -> None:
+    """`client` is what `stdio` has relayed so far."""
     defer_for_start_up()
-    cli(prog_name="ruview-actors", obj=talk)
+    cli(prog_name="ruview-actors", obj=client)

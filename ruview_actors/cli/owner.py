@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from ruview_actors.access.document import agent_name
-from ruview_actors.access.trail import OWNER, Entry, Tampered, Trail
+from ruview_actors.access.trail import OWNER, AuditEntry, Tampered, Trail
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.times import now_ms, parse_time
 from ruview_actors.settings.config import DATABASE_LINE, Config, parse_config
@@ -44,7 +44,7 @@ def record_owner_action(settings: Settings, action: str, reason: str) -> None:
 
     def record() -> None:
         with closing(Trail(settings.home.audit)) as trail:
-            trail.append([Entry(now_ms(), OWNER, action, None, True, reason)])
+            trail.append([AuditEntry(now_ms(), OWNER, action, None, True, reason)])
 
     try:
         with_room(settings.home.data_dir, record)

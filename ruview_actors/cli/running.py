@@ -15,9 +15,9 @@ import trio
 
 from ruview_actors.access.document import Document, Grant, render
 from ruview_actors.access.scopes import Scope
-from ruview_actors.cli.clock import waking_clock
 from ruview_actors.cli.collector import collect_now_and_then
 from ruview_actors.cli.logs import describe, logging_to_stderr
+from ruview_actors.cli.waking_clock import waking_clock
 from ruview_actors.model.errors import SetupError, ungrouped
 from ruview_actors.model.text import comma_list
 from ruview_actors.settings.home import Home

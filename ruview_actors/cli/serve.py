@@ -11,7 +11,7 @@ from ruview_actors.access.rules import ANONYMOUS
 from ruview_actors.alerts.routes import routes_of
 from ruview_actors.cli.collector import freeze_start_up
 from ruview_actors.cli.running import RunOptions, run, run_options
-from ruview_actors.duty.following import settings_to_run
+from ruview_actors.duty.config_follower import settings_to_run
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.readings import LinkState
 from ruview_actors.settings.resolved import Settings

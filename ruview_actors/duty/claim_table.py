@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from ruview_actors.duty.claims import Deposed, read_claims
-from ruview_actors.duty.handover import EXPIRY_S, Claim, State
+from ruview_actors.duty.handover import EXPIRY_S, Claim, DutyState
 from ruview_actors.model.database_url import DatabaseUrl
 from ruview_actors.settings.home import Home
 from ruview_actors.storage.sql import Connection, Schema, open_store
@@ -60,7 +60,7 @@ class ClaimTable:
             "name": name,
             "claim": msgspec.json.encode(claim).decode(),
             "rules": " ".join(self._rules()),
-            "wants": claim.state is not State.WAITING,
+            "wants": claim.state is not DutyState.WAITING,
         }
         ((granted, others),) = self._database.execute(_BEAT, values)
         return _decode(others), granted

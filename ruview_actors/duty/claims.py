@@ -12,8 +12,8 @@ from typing import Protocol
 import msgspec
 from filelock import BaseFileLock, FileLock
 
+from ruview_actors.directories import create_file, readable_run_directories, remove
 from ruview_actors.duty.handover import Claim
-from ruview_actors.places import create_file, readable_places, remove
 from ruview_actors.storage.sql import Connection
 
 _SIZE = 1024
@@ -67,7 +67,7 @@ class ClaimFiles:
 
 def read_claims(data_dir: Path, *, but: str = "") -> Iterator[tuple[str, Claim]]:
     """Those of the processes that have not ended."""
-    for place in readable_places(str(data_dir)):
+    for place in readable_run_directories(str(data_dir)):
         for path in Path(place).glob("*.claim"):
             if path.stem == but or _clear_if_ended(path):
                 continue

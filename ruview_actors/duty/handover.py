@@ -21,7 +21,7 @@ LEAVING_S = 1.0  # for an alert that is on its way to be noted as sent
 _LOOKS_BEFORE_EXPIRY = 4  # or a process that was itself frozen would take all others for dead
 
 
-class State(StrEnum):
+class DutyState(StrEnum):
     WAITING = auto()
     BIDDING = auto()  # it has said that it wants duty, and waits for the others to let go
     HOLDING = auto()
@@ -29,7 +29,7 @@ class State(StrEnum):
     ALONE = auto()  # claims cannot be exchanged; better two alerts than none
 
 
-class Sight(Enum):
+class Situation(Enum):
     CLEAR = auto()  # no other process is better placed, and all are waiting
     OCCUPIED = auto()  # none is better placed, but one is not waiting
     OUTRANKED = auto()
@@ -38,16 +38,16 @@ class Sight(Enum):
     BLIND = auto()
 
 
-_W, _B, _H, _L, _A = State
+_W, _B, _H, _L, _A = DutyState
 # fmt: off
 TRANSITIONS = {
-    state: dict(zip(Sight, row, strict=True)) for state, row in {
+    state: dict(zip(Situation, row, strict=True)) for state, row in {
         #               CLEAR OCCUPIED OUTRANKED OVERDUE REFUSED BLIND
-        State.WAITING: (_B,   _B,      _W,       _W,     _B,     _A),
-        State.BIDDING: (_H,   _B,      _W,       _B,     _B,     _A),
-        State.HOLDING: (_H,   _H,      _L,       _B,     _B,     _A),
-        State.LEAVING: (_L,   _L,      _L,       _W,     _L,     _A),
-        State.ALONE:   (_H,   _B,      _W,       _A,     _B,     _A),
+        DutyState.WAITING: (_B,   _B,      _W,       _W,     _B,     _A),
+        DutyState.BIDDING: (_H,   _B,      _W,       _B,     _B,     _A),
+        DutyState.HOLDING: (_H,   _H,      _L,       _B,     _B,     _A),
+        DutyState.LEAVING: (_L,   _L,      _L,       _W,     _L,     _A),
+        DutyState.ALONE:   (_H,   _B,      _W,       _A,     _B,     _A),
     }.items()
 }
 # fmt: on
@@ -61,12 +61,13 @@ class Rank(NamedTuple):
     stores: bool = True
     hears: bool = False  # a node reaches it
     serves: bool = False  # it is `serve`
+    reaches: bool = True  # no alert's destination has been out of its machine's reach lately
 
 
 class Claim(Struct, frozen=True):
     version: int = 1
     beat: int = 0
-    state: State = State.BIDDING
+    state: DutyState = DutyState.BIDDING
     rank: Rank = Rank()
     handled: tuple[tuple[int, int], ...] = ()  # its latest incidents: a hash of the place, and when
 
@@ -84,7 +85,7 @@ class Moment(NamedTuple):
 class Contender:
     def __init__(self, name: str) -> None:
         self.name = name
-        self.state = State.BIDDING
+        self.state = DutyState.BIDDING
         self.rivals: list[Claim] = []  # the living
         self._claim = Claim()
         self._claimed = self._renewed = self._left = Moment(-math.inf, -math.inf)
@@ -105,29 +106,29 @@ class Contender:
         self._check_deadline(now)
         if others is None:
             self.rivals = []
-            return self._go(Sight.BLIND, now)
+            return self._go(Situation.BLIND, now)
         living = self._living(others, now)
         self.rivals = list(living.values())
         own = _order(self.name, self._claim.rank, self.state)
         if any(_order(name, other.rank, other.state) > own for name, other in living.items()):
-            self._go(Sight.OUTRANKED, now)
+            self._go(Situation.OUTRANKED, now)
         elif not granted:
-            self._go(Sight.REFUSED, now)
+            self._go(Situation.REFUSED, now)
         elif any(other.state is not _W for other in self.rivals):
-            self._go(Sight.OCCUPIED, now)
+            self._go(Situation.OCCUPIED, now)
         else:
-            self._go(Sight.CLEAR, now)
+            self._go(Situation.CLEAR, now)
         self._renewed = self._claimed
 
     def depose(self, now: Moment) -> None:
-        self._go(Sight.REFUSED, now)
+        self._go(Situation.REFUSED, now)
 
     def _check_deadline(self, now: Moment) -> None:
         has_left = self.state is _L and now.since(self._left) >= LEAVING_S
         if has_left or (self.state is _H and not self.is_on_duty(now)):
-            self._go(Sight.OVERDUE, now)
+            self._go(Situation.OVERDUE, now)
 
-    def _go(self, sight: Sight, now: Moment) -> None:
+    def _go(self, sight: Situation, now: Moment) -> None:
         before, self.state = self.state, TRANSITIONS[self.state][sight]
         if self.state is _L and before is not _L:
             self._left = now
@@ -146,5 +147,5 @@ class Contender:
         return living
 
 
-def _order(name: str, rank: Rank, state: State) -> tuple[Rank, bool, str]:
+def _order(name: str, rank: Rank, state: DutyState) -> tuple[Rank, bool, str]:
     return rank, state is _H, name

@@ -10,7 +10,7 @@ from functools import partial
 import trio
 
 from ruview_actors.duty.claims import Board
-from ruview_actors.duty.handover import BEAT_S, Contender, Moment, Rank, State
+from ruview_actors.duty.handover import BEAT_S, Contender, DutyState, Moment, Rank
 from ruview_actors.storage.database import FAULTS
 from ruview_actors.storage.sql import Connection
 from ruview_actors.storage.worker import Crowded, Hung, Worker
@@ -47,7 +47,7 @@ class Lease:
     def is_served(self) -> bool:
         """Whether this process or another is on duty, or is just taking it over."""
         return self.is_held or any(
-            each.state is not State.WAITING for each in self._contender.rivals
+            each.state is not DutyState.WAITING for each in self._contender.rivals
         )
 
     @property
@@ -68,7 +68,7 @@ class Lease:
         task_status.started()
         while True:
             pause_s = BEAT_S if self._contender.rivals else 2 * BEAT_S
-            is_settled = self._contender.state is State.HOLDING and not self._failures
+            is_settled = self._contender.state is DutyState.HOLDING and not self._failures
             await trio.sleep(pause_s if is_settled else BEAT_S / 2)
             await self._beat()
 

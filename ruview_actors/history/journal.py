@@ -44,7 +44,7 @@ class Selection(Struct, frozen=True, kw_only=True):
     until_ms: int = 2**62
 
 
-class Tally(Struct, frozen=True, array_like=True):
+class EventCount(Struct, frozen=True, array_like=True):
     subject: Subject
     kind: EventKind
     count: int
@@ -67,14 +67,14 @@ class Pause(Struct, frozen=True):
         return max(0, min(end_ms, until_ms) - max(self.event.timestamp_ms, since_ms))
 
 
-class Likeness(Struct, frozen=True):
+class FallMatching(Struct, frozen=True):
     """What bears on whether a fall that seems new is one that is stored."""
 
     after_cursor: int = 0  # up to it, times are those of another setting of the clock
     stall_ms: tuple[int, int] = (0, 0)  # a fall dated at its start may be from any time in it
 
 
-PLAINLY = Likeness()
+PLAINLY = FallMatching()
 
 
 class Journal:
@@ -88,7 +88,7 @@ class Journal:
         routes: Iterable[str],
         *,
         is_new: bool = True,
-        likeness: Likeness = PLAINLY,
+        matching: FallMatching = PLAINLY,
     ) -> None:
         """Store what is news in `event`, and queue it for `routes`. Needs a transaction.
 
@@ -97,7 +97,7 @@ class Journal:
         if event.is_incident:
             is_fall = event.kind is EventKind.FALL
             if (
-                self._amend_fall(event, is_new, likeness)
+                self._amend_fall(event, is_new, matching)
                 if is_fall
                 else self._amend_incident(event)
             ):
@@ -139,9 +139,9 @@ class Journal:
         # A stored time in the future means that the clock was set back, not that this is old.
         return is_same or event.timestamp_ms < last.timestamp_ms <= now_ms()
 
-    def _amend_fall(self, fall: Event, is_new: bool, likeness: Likeness) -> bool:
+    def _amend_fall(self, fall: Event, is_new: bool, matching: FallMatching) -> bool:
         """Bring the stored form of `fall` up to date, if there is one, under whatever id."""
-        if (row := self._stored_form(fall, is_new, likeness)) is None:
+        if (row := self._stored_form(fall, is_new, matching)) is None:
             return False
         merged = stored = msgspec.json.decode(row[1], type=Event)
         if (fall.flagged_until_ms or 0) >= (stored.flagged_until_ms or 0) - _SKEW_MS:
@@ -158,22 +158,24 @@ class Journal:
             self._rewrite(row[0], merged)
         return True
 
-    def _stored_form(self, fall: Event, is_new: bool, likeness: Likeness) -> tuple[int, str] | None:
+    def _stored_form(
+        self, fall: Event, is_new: bool, matching: FallMatching
+    ) -> tuple[int, str] | None:
         query = "SELECT seq, body FROM events WHERE event_id = ?"
         named: tuple[int, str] | None = self._database.execute(query, (fall.event_id,)).fetchone()
         if named and is_new:  # a late copy, as after a cut in the network, or a clock that repeats
             late_ms = fall.timestamp_ms - msgspec.json.decode(named[1], type=Event).timestamp_ms
-            named = named if abs(late_ms) < _LATE_MS and named[0] > likeness.after_cursor else None
-        if named and named[0] > likeness.after_cursor:
+            named = named if abs(late_ms) < _LATE_MS and named[0] > matching.after_cursor else None
+        if named and named[0] > matching.after_cursor:
             return named
-        at_ms, (stalled_ms, woke_ms) = fall.timestamp_ms, likeness.stall_ms
+        at_ms, (stalled_ms, woke_ms) = fall.timestamp_ms, matching.stall_ms
         last_ms = woke_ms if abs(at_ms - stalled_ms) < _SKEW_MS else at_ms
         # Processes that hear different nodes of a room see its fall begin at different times.
         rows = self._database.execute(
             "SELECT seq, body FROM events INDEXED BY falls_by_time WHERE kind = 'fall' "
             "AND timestamp_ms BETWEEN ? AND ? AND seq > ? AND instr(body, ?) > 0 ORDER BY seq DESC",
             (
-                *(at_ms - _BURST_MS, last_ms + _BURST_MS, is_new * likeness.after_cursor),
+                *(at_ms - _BURST_MS, last_ms + _BURST_MS, is_new * matching.after_cursor),
                 f'"room":{_text(fall.room)}',  # within a body's texts, quotes are escaped
             ),
         )
@@ -253,7 +255,7 @@ class Journal:
             selection.granted,
         )
 
-    def tallies(self, selection: Selection) -> list[Tally]:
+    def tallies(self, selection: Selection) -> list[EventCount]:
         # One index range for each pair is several times quicker than GROUP BY.
         matching = (
             "FROM events INDEXED BY events_by_time WHERE subject = subjects.value "
@@ -272,7 +274,7 @@ class Journal:
                 "until": selection.until_ms,
             },
         ).fetchone()
-        return msgspec.json.decode(f"[{found or ''}]", type=list[Tally])
+        return msgspec.json.decode(f"[{found or ''}]", type=list[EventCount])
 
     def pauses(self, limit: int) -> list[Pause]:
         """The newest, oldest first. One that is set again on other terms counts as two."""

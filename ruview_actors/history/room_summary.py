@@ -10,7 +10,7 @@ from typing import Literal
 import trio
 from msgspec import UNSET, Struct, UnsetType
 
-from ruview_actors.history.journal import Pause, Tally
+from ruview_actors.history.journal import EventCount, Pause
 from ruview_actors.history.minutes import SECONDS, WIDTH, Figure
 from ruview_actors.history.period import Period
 from ruview_actors.model.events import EventKind
@@ -76,7 +76,7 @@ class RoomSummary(Struct, kw_only=True):
     no_data_pct: list[int]
 
 
-class Rates:
+class RateTally:
     def __init__(self) -> None:
         self._least, self._greatest, self._total, self._minutes = 255, 0, 0, 0
 
@@ -112,7 +112,7 @@ class RoomMinutes:
         self._partial, self._withheld = partial, withheld
         self._seconds: dict[Figure, bytes] = {}  # the largest among its nodes
         self._known_by_all = b""
-        self._rates: dict[Figure, Rates] = {}
+        self._rates: dict[Figure, RateTally] = {}
 
     async def add(self, minutes: bytes, rates: Sequence[Figure]) -> None:
         own = {figure: minutes[figure::WIDTH] for figure in SECONDS}
@@ -126,10 +126,10 @@ class RoomMinutes:
                 self._seconds[figure] = _larger(self._seconds[figure], seconds)
         for figure in rates:
             await trio.lowlevel.checkpoint()
-            self._rates.setdefault(figure, Rates()).add(minutes[figure::WIDTH])
+            self._rates.setdefault(figure, RateTally()).add(minutes[figure::WIDTH])
 
     async def summarise(
-        self, edges: Sequence[int], recording: bytes, tallies: Sequence[Tally], most_gaps: int
+        self, edges: Sequence[int], recording: bytes, tallies: Sequence[EventCount], most_gaps: int
     ) -> RoomSummary:
         period, occupied = self._period, self._seconds[Figure.OCCUPIED]
         known = known_by_any = self._seconds[Figure.KNOWN]
@@ -253,7 +253,7 @@ def _runs(flags: bytes | bytearray) -> list[tuple[int, int]]:
     return [match.span() for match in _RUN.finditer(flags)]
 
 
-def _stays(room: Room, tallies: Sequence[Tally]) -> int:
+def _stays(room: Room, tallies: Sequence[EventCount]) -> int:
     """By the room's own events, which also tell apart two visits within a minute or two."""
     own = {tally.kind: tally for tally in tallies if tally.subject.nodes == room.nodes}
     arrived, left = own.get(EventKind.ARRIVED), own.get(EventKind.LEFT)

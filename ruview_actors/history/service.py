@@ -12,7 +12,7 @@ import trio
 from ruview_actors.duty.clock import Clock
 from ruview_actors.history.backlog import Backlog
 from ruview_actors.history.journal import acknowledged
-from ruview_actors.history.status import Recording, as_left, is_current, last_break
+from ruview_actors.history.status import RecordingStatus, as_left, is_current, last_break
 from ruview_actors.history.store import Coverage, Store
 from ruview_actors.history.writer import HistoryWriter, Role, Routing
 from ruview_actors.household.actor import Household
@@ -54,13 +54,13 @@ class History:
         children = [Child("reader", self._own_reader), self.writer.child()]
         return Supervisor("history", children, max_restarts=10, backoff=RESTART_BACKOFF)
 
-    def recording(self) -> Recording:
+    def recording(self) -> RecordingStatus:
         writer, coverage, progress = self.writer, self.writer.view.coverage, self._backlog.progress
         problem = writer.problem
         if not (problem or self._household.running):
             problem = "the part that follows the home is restarting"
         if problem:
-            return Recording(by="nobody", since_ms=None, note=None, problem=problem)
+            return RecordingStatus(by="nobody", since_ms=None, note=None, problem=problem)
         began_at = self._household.watching_since_at
         if writer.role is not Role.LEADING:
             # The other process may be starting, or resuming, at the same moment as this one.
@@ -71,7 +71,9 @@ class History:
         if coverage.written_ms < to_ms(began_at):  # its first checkpoint is on the way
             coverage = coverage.continued_by(Checkpoint(began_at, began_at, began_at, True))
         note = last_break(coverage)
-        return Recording(by="this_process", since_ms=coverage.since_ms, note=note, problem=None)
+        return RecordingStatus(
+            by="this_process", since_ms=coverage.since_ms, note=note, problem=None
+        )
 
     def open_incidents(self, granted: NodeFilter) -> tuple[Iterator[Event], int]:
         """The newest first, and how many there are. They include those not yet stored."""

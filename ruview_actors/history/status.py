@@ -14,7 +14,7 @@ from ruview_actors.settings.home import Home
 STALLED_MS = int(3 * CHECKPOINT_S * 1000)
 
 
-class Recording(Struct, kw_only=True, gc=False):
+class RecordingStatus(Struct, kw_only=True, gc=False):
     by: Literal["this_process", "another_process", "nobody"]
     since_ms: int | None  # with no break
     note: str | None  # the last time that nothing was recording
@@ -37,15 +37,17 @@ def is_current(coverage: Coverage) -> bool:
     return abs(now_ms() - coverage.written_ms) < STALLED_MS
 
 
-def as_left(coverage: Coverage) -> Recording:
+def as_left(coverage: Coverage) -> RecordingStatus:
     """As seen by a process that is not recording."""
     if is_current(coverage):
         note = last_break(coverage)
-        return Recording(by="another_process", since_ms=coverage.since_ms, note=note, problem=None)
+        return RecordingStatus(
+            by="another_process", since_ms=coverage.since_ms, note=note, problem=None
+        )
     return _by_nobody(coverage)
 
 
-def seen_from_outside(home: Home, coverage: Coverage) -> Recording:
+def seen_from_outside(home: Home, coverage: Coverage) -> RecordingStatus:
     """For a command that has no recorder. Blocks."""
     return as_left(coverage) if is_running(home) else _by_nobody(coverage)
 
@@ -61,9 +63,9 @@ def outage(coverage: Coverage, watching_since_at: float) -> str | None:
     return f"the home went unwatched for {length}, from {iso_utc(coverage.written_ms)}"
 
 
-def _by_nobody(coverage: Coverage) -> Recording:
+def _by_nobody(coverage: Coverage) -> RecordingStatus:
     since = f"since {iso_utc(coverage.written_ms)}" if coverage.written_ms else "yet"
     problem = f"nothing has been recorded {since}"
     if coverage.last_pause and coverage.last_pause.overlap_ms(now_ms(), now_ms() + 1):
         problem = f"sensing is paused, so {problem}"
-    return Recording(by="nobody", since_ms=None, note=None, problem=problem)
+    return RecordingStatus(by="nobody", since_ms=None, note=None, problem=problem)

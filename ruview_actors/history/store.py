@@ -12,7 +12,7 @@ from ruview_actors.duty.calendar import Correction
 from ruview_actors.history import minutes
 from ruview_actors.history.backlog import Batch, is_erased
 from ruview_actors.history.deliveries import Deliveries
-from ruview_actors.history.journal import PLAINLY, Journal, Likeness, Pause
+from ruview_actors.history.journal import PLAINLY, FallMatching, Journal, Pause
 from ruview_actors.household.memory import (
     IMPORTED_KEY,
     Erasure,
@@ -130,7 +130,7 @@ class Store:
         batch: Batch,
         routes: Callable[[Event], Iterable[str]],
         applied: Erasures,
-        likeness: Likeness = PLAINLY,
+        matching: FallMatching = PLAINLY,
         fence: Callable[[Connection], None] | None = None,
     ) -> None:
         """All or nothing. `applied` are the erasures that the household already knows of."""
@@ -143,7 +143,7 @@ class Store:
             changes = ((event, True) for event in batch.changes)
             for event, is_new in heapq.merge(changes, batch.incidents, key=_when):
                 if not any(each.before_ms <= now and is_erased(event, each) for each in news):
-                    self.journal.add(event, routes(event), is_new=is_new, likeness=likeness)
+                    self.journal.add(event, routes(event), is_new=is_new, matching=matching)
             purges = [each for each in erasures.values() if not each.forget]
             for piece in () if batch.slices == self._unconfirmed else batch.slices:
                 ends = (p.before_ms for p in purges if p.node_id in (None, piece.node_id))

@@ -15,7 +15,7 @@ from ruview_actors.history.journal import Selection
 from ruview_actors.history.minutes import RECORDER, WIDTH, Figure
 from ruview_actors.history.period import Period
 from ruview_actors.history.room_summary import RoomMinutes, RoomSummary, paused_s
-from ruview_actors.history.status import Recording
+from ruview_actors.history.status import RecordingStatus
 from ruview_actors.history.store import Store
 from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.model.events import Event, EventKind
@@ -61,7 +61,7 @@ class Summary(Struct, kw_only=True):
     time_zone: str
     simulated: bool
     partial: bool  # some of the home's nodes are not granted
-    recording: Recording
+    recording: RecordingStatus
     not_recording_s: int  # apart from pauses
     paused_s: int
     events: dict[EventKind, int]
@@ -72,7 +72,7 @@ class Summary(Struct, kw_only=True):
 
 
 async def summarise(
-    settings: Settings, use: Use, request: SummaryRequest, recording: Recording
+    settings: Settings, use: Use, request: SummaryRequest, recording: RecordingStatus
 ) -> Summary:
     """Raises Refusal for a bad request, and whatever `use` raises."""
     period, until_ms, stored_nodes = await use(partial(_frame, request, recording))
@@ -147,7 +147,7 @@ async def summarise(
 
 
 def _frame(
-    request: SummaryRequest, recording: Recording, store: Store
+    request: SummaryRequest, recording: RecordingStatus, store: Store
 ) -> tuple[Period, int, list[str]]:
     """Also the end of the range for events, which are stored sooner than history is."""
     now = now_ms()

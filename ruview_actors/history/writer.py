@@ -24,10 +24,10 @@ from ruview_actors.duty.lease import Handled, Lease
 from ruview_actors.history.backlog import Backlog, Batch
 from ruview_actors.history.counting import SecondCounter
 from ruview_actors.history.deliveries import Sent
-from ruview_actors.history.journal import Likeness, OpenIncidents
+from ruview_actors.history.journal import FallMatching, OpenIncidents
 from ruview_actors.history.status import outage
 from ruview_actors.history.store import Coverage, Erasures, Store
-from ruview_actors.history.untold import Untold, is_among
+from ruview_actors.history.unstored_alerts import UnstoredAlerts, is_among
 from ruview_actors.household.actor import Household
 from ruview_actors.household.memory import IMPORTED_KEY, Expiry, Recollection
 from ruview_actors.model.events import Event
@@ -47,6 +47,7 @@ DEADLINE_S = 4.0  # after which an incident is alerted without being stored
 _REPLAY_MARGIN_S = 60.0
 _HEAD_START_MS = 1000  # for the process on duty, which stores a fall in order with the rest
 _UNFIT_AFTER_S = 10.0
+_UNREACHED_FOR_S = 60.0
 
 
 class Role(Enum):
@@ -71,7 +72,7 @@ class Routing(Protocol):
     """Which alert rules want an event, by the keys of their deliveries."""
 
     @property
-    def fall_keys(self) -> list[str]: ...
+    def incident_keys(self) -> list[str]: ...
 
     def keys_for(self, event: Event) -> list[str]: ...
 
@@ -92,13 +93,14 @@ class HistoryWriter:
         place = settings.home.history
         self.database = Database(place, partial(Store, settings), deadline_s=DEADLINE_S)
         url, folder = settings.home.data_url, settings.home.data_dir
-        board = ClaimTable(url, lambda: routing.fall_keys) if url else ClaimFiles(folder)
+        board = ClaimTable(url, lambda: routing.incident_keys) if url else ClaimFiles(folder)
         self.lease = Lease(board, self._standing, self._wake)
         self.serves = False  # `serve` outranks the others
+        self.unreached_at = -math.inf  # when an incident last got no answer from its destination
         self.led_term = 0  # of the lease, once it has taken over in it
         self.unconfirmed: _Write | None = None  # one that outlasted its deadline
         self.dating = _Dating()  # outlives a run, or a restart would leave wrong dates
-        self._untold, self._stored_at, self._heard_at = Untold(), math.inf, -math.inf
+        self._untold, self._stored_at, self._heard_at = UnstoredAlerts(), math.inf, -math.inf
         self.problem: str | None = f"{place.name} is being opened"
         self.view = FileView()
         self.applied: Erasures | None = None  # None until the file has first been read
@@ -167,11 +169,12 @@ class HistoryWriter:
             stores=now - self._stored_at < _UNFIT_AFTER_S,
             hears=now - self._heard_at < _UNFIT_AFTER_S,
             serves=self.serves,
+            reaches=not self.settings.home.data_url or now - self.unreached_at > _UNREACHED_FOR_S,
         )
         return rank, self._untold.handled
 
     async def _run(self, context: Context[None]) -> None:
-        shift = _Shift(self)
+        shift = _WriterRun(self)
         try:
             async with trio.open_nursery() as nursery:
                 ready = trio.Event()
@@ -212,7 +215,7 @@ class _Write(Struct):
     is_done: bool = False  # set in the thread, so that none is counted twice
 
 
-class _Shift:
+class _WriterRun:
     """One run of the writer."""
 
     def __init__(self, writer: HistoryWriter) -> None:
@@ -341,7 +344,7 @@ class _Shift:
 
     async def _queue_open_incidents(self) -> None:
         """For rules that are new, or that the process which stored an incident did not have."""
-        keys = self._writer.routing.fall_keys
+        keys = self._writer.routing.incident_keys
 
         def queue(store: Store) -> int:
             cursor = store.journal.last_cursor()
@@ -379,13 +382,15 @@ class _Shift:
 
     async def _write(self, attempt: _Write) -> None:
         writer, clock = self._writer, self._writer.clock
-        likeness = Likeness(writer.dating.after_cursor if clock.is_behind else 0, clock.stall_ms)
+        matching = FallMatching(
+            writer.dating.after_cursor if clock.is_behind else 0, clock.stall_ms
+        )
         batch = attempt.batch.corrected(clock.corrections)
 
         def write(store: Store) -> FileView:
             if not attempt.is_done:
                 fence = writer.lease.fence if attempt.needs_lease else None
-                store.write(batch, writer.routing.keys_for, writer.applied or {}, likeness, fence)
+                store.write(batch, writer.routing.keys_for, writer.applied or {}, matching, fence)
                 attempt.is_done = True
             return _look(store, writer.view)
 

@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from ruview_actors.household.presence import HeldPresence
 from ruview_actors.household.reports import Report
 from ruview_actors.household.snapshot import ROOM_PRIMITIVES, States
-from ruview_actors.household.timers import Latch, Timer, Watch
+from ruview_actors.household.timers import Latch, Stopwatch, Timer
 from ruview_actors.model.readings import Primitive, PrimitiveState
 from ruview_actors.model.times import DAY_S
 from ruview_actors.settings.sensors import SensorKind
@@ -94,7 +94,7 @@ class Activity(Struct, omit_defaults=True, gc=False):
 
     def judge(
         self,
-        watch: Watch,
+        watch: Stopwatch,
         presence: HeldPresence,
         latest: Report,
         sensing: Report,
@@ -135,18 +135,18 @@ class Activity(Struct, omit_defaults=True, gc=False):
             Primitive.MEETING_IN_PROGRESS: self._gathered(watch, presence, sensed, limits),
         }
 
-    def interrupt(self, watch: Watch) -> None:
+    def interrupt(self, watch: Stopwatch) -> None:
         """After a long gap, timers count afresh. What is on stays so until its end is seen."""
         for latch in (self.sleep, self.distress, self.meeting):
             watch.discount(latch.rising, latch.falling)
         watch.discount(self.still)
 
-    def end_stay(self, watch: Watch) -> None:
+    def end_stay(self, watch: Stopwatch) -> None:
         self._end_stillness(watch)
         self.moving = self.has_moved = False
         self.sleep, self.distress, self.meeting = Latch(), Latch(), Latch()
 
-    def _end_stillness(self, watch: Watch) -> None:
+    def _end_stillness(self, watch: Stopwatch) -> None:
         if self.still:
             day, longest = int(watch.now_at // DAY_S), self.longest_still_s
             longest[day] = max(longest.get(day, 0), watch.seconds - self.still.watched_s)
@@ -158,13 +158,13 @@ class Activity(Struct, omit_defaults=True, gc=False):
         usual_s = statistics.median_high(self.longest_still_s.values() or [0])
         return max(usual_s, limits.inactivity_baseline_s) * limits.inactivity_multiple
 
-    def _stillness(self, watch: Watch, seconds: float, on: bool, sensed: bool) -> bool | None:
+    def _stillness(self, watch: Stopwatch, seconds: float, on: bool, sensed: bool) -> bool | None:
         lasted = on or watch.has_lasted(self.still, seconds)
         # The hold after a departure looks like stillness, so someone must be sensed to begin it.
         return None if lasted and not (on or sensed) else lasted
 
     def _sleeping(
-        self, watch: Watch, sensing: Report, sensed: bool, limits: Thresholds
+        self, watch: Stopwatch, sensing: Report, sensed: bool, limits: Thresholds
     ) -> PrimitiveState:
         bpm, moving = sensing.breathing_bpm, self.moving
         if bpm is None and not moving:
@@ -177,7 +177,7 @@ class Activity(Struct, omit_defaults=True, gc=False):
         return _NO_BREATHING if bpm is None else _SLEEPING[asleep]
 
     def _distressed(
-        self, watch: Watch, sensing: Report, sensed: bool, elapsed_s: float, limits: Thresholds
+        self, watch: Stopwatch, sensing: Report, sensed: bool, elapsed_s: float, limits: Thresholds
     ) -> PrimitiveState:
         if (bpm := sensing.heart_bpm) is None:
             watch.discount(self.distress.rising, self.distress.falling)
@@ -195,7 +195,7 @@ class Activity(Struct, omit_defaults=True, gc=False):
         return _DISTRESS[distressed] if ready or distressed else _LEARNING
 
     def _gathered(
-        self, watch: Watch, presence: HeldPresence, sensed: bool, limits: Thresholds
+        self, watch: Stopwatch, presence: HeldPresence, sensed: bool, limits: Thresholds
     ) -> PrimitiveState:
         if presence.n_persons is None:
             watch.discount(self.meeting.rising, self.meeting.falling)

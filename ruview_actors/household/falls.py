@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import UNSET, Struct, structs
 
 from ruview_actors.household.reports import Report
-from ruview_actors.household.timers import SLACK_S, Watch, is_within
+from ruview_actors.household.timers import SLACK_S, Stopwatch, is_within
 from ruview_actors.model.events import Event, EventKind
 from ruview_actors.model.readings import PrimitiveState
 from ruview_actors.model.times import to_ms
@@ -47,7 +47,7 @@ class FallFlag(Struct, omit_defaults=True, gc=False):
     watched_s: float = 0  # the node's watch at the last one
     stuck: bool = False
 
-    def note(self, report: Report, watch: Watch, *, can_stick: bool) -> None:
+    def note(self, report: Report, watch: Stopwatch, *, can_stick: bool) -> None:
         at = report.flagged_at
         gap_s = _STUCK_THROUGH_GAP_S if self.is_stuck(watch) else BURST_GAP_S + SLACK_S
         if not is_within(gap_s, self.last_at, at):
@@ -55,7 +55,7 @@ class FallFlag(Struct, omit_defaults=True, gc=False):
         self.stamp, self.last_at, self.watched_s = report.flag_stamp, at, watch.seconds
         self.stuck = can_stick and at - self.first_at >= STUCK_AFTER_S
 
-    def is_stuck(self, watch: Watch) -> bool:
+    def is_stuck(self, watch: Stopwatch) -> bool:
         """Only seeing it off ends that: a restart or a short silence does not."""
         return self.stuck and watch.seconds - self.watched_s <= BURST_GAP_S
 

@@ -50,7 +50,7 @@ class Inactivity:
             due_at = max(due_at, back_at + self._limit(back_at, None).seconds)
         if due_at > now + SLACK_S:
             return due_at
-        message = self._resident.scene(now).inactivity(
+        message = self._resident.circumstances(now).inactivity(
             began_at, unwatched_s, limit, self.routine.days
         )
         state.incident = self._resident.open(

@@ -11,7 +11,7 @@ from ruview_actors.model.readings import ROUND_S, LinkState, Upstream
 LINK_GRACE_S = 5.0  # a link that is back sooner than this was never lost
 
 
-class Links(Struct):
+class LinkStates(Struct):
     """Only `told_lost` is saved."""
 
     told_lost: set[str] = set()

@@ -12,8 +12,9 @@ from bisect import insort
 
 from ruview_actors.access.switches import Switch
 from ruview_actors.household.care import Care
+from ruview_actors.household.event_maker import EventMaker
 from ruview_actors.household.falls import fall_risk, flag_fall, follow_falls
-from ruview_actors.household.links import Links
+from ruview_actors.household.links import LinkStates
 from ruview_actors.household.memory import (
     CARE_KEY,
     IMPORTED_KEY,
@@ -42,7 +43,6 @@ from ruview_actors.household.snapshot import (
     Snapshot,
     States,
 )
-from ruview_actors.household.telling import Teller
 from ruview_actors.household.timers import SLACK_S
 from ruview_actors.household.views import add_published, node_view
 from ruview_actors.model.events import STAY, Event
@@ -73,7 +73,7 @@ class Machine:
         self._unsaved: set[Place] = set()
         self._deadlines: list[tuple[float, int, Place]] = []  # a heap; some are superseded
         self._serial = itertools.count()
-        self._links, self._links_due_at = Links(), math.inf
+        self._links, self._links_due_at = LinkStates(), math.inf
         self._moves = Moves(settings)
         self._care = Care(settings, self._nodes, self._tell, now)
         self._is_care_unsaved = self._has_import = False
@@ -257,7 +257,7 @@ class Machine:
         if saved.get(IMPORTED_KEY):
             self._care.recall(None, load(saved, IMPORTED_KEY, Routine), self.now)
             self._has_import = True
-        self._links.told_lost |= (load(saved, LINKS_KEY, Links) or Links()).told_lost
+        self._links.told_lost |= (load(saved, LINKS_KEY, LinkStates) or LinkStates()).told_lost
         for subject, topic in recollection.topics_on:
             if not subject.nodes:
                 self._links.told_lost.add(topic)
@@ -303,7 +303,7 @@ class Machine:
             saved[IMPORTED_KEY], self._has_import = b"", False
         if inactivity.routine_changed:
             saved[ROUTINE_KEY], inactivity.routine_changed = encode(inactivity.routine), False
-        return saved | {LINKS_KEY: encode(Links(self._links.told_lost))}
+        return saved | {LINKS_KEY: encode(LinkStates(self._links.told_lost))}
 
     def _find(self, node_id: str) -> tuple[NodeState, Place]:
         if node_id not in self._nodes:
@@ -338,8 +338,8 @@ class Machine:
             del self.snapshot.room_views[place.room]
             self.snapshot.whole_rooms.pop(place.room, None)
 
-    def _teller(self) -> Teller:
-        return Teller(self._settings, self.now, self._output, self._serial)
+    def _event_maker(self) -> EventMaker:
+        return EventMaker(self._settings, self.now, self._output, self._serial)
 
     def _pass_time(self, place: Place) -> None:
         spans = [] if place.simulator else self._output.spans
@@ -355,7 +355,9 @@ class Machine:
     def _judge_links(self) -> None:
         if not self.paused:
             for kind, name, link, at in self._links.changes(self.now):
-                self._teller().emit(kind, None, None, (), at, upstream=name, server=link.server)
+                self._event_maker().emit(
+                    kind, None, None, (), at, upstream=name, server=link.server
+                )
         self.snapshot.unreached = self._links.unreached(self.now)
         self._links_due_at = self._links.due_at(self.now)
 
@@ -382,10 +384,10 @@ class Machine:
             self.snapshot.whole_rooms.pop(place.room, None)
             self._unsaved.add(place)
             if not self.paused:
-                teller = self._teller()
-                teller.tell_stay(place, cause)
-                teller.tell_primitives(place, views, shared)
-                due_at = min(due_at, teller.tell_health(place, views, self._expected_at))
+                maker = self._event_maker()
+                maker.tell_stay(place, cause)
+                maker.tell_primitives(place, views, shared)
+                due_at = min(due_at, maker.tell_health(place, views, self._expected_at))
         if due_at < place.due_at and self._has_views:
             place.due_at = due_at
             heapq.heappush(self._deadlines, (due_at, next(self._serial), place))

@@ -8,7 +8,7 @@ from ruview_actors.household.presence import HeldPresence
 from ruview_actors.household.reports import NO_REPORT, Report, Span, Stretch, Vacancy
 from ruview_actors.household.signs import LONGEST_ON_S, Signs
 from ruview_actors.household.snapshot import States
-from ruview_actors.household.timers import SLACK_S, Timer, Watch, is_within
+from ruview_actors.household.timers import SLACK_S, Stopwatch, Timer, is_within
 from ruview_actors.settings.config import Config
 from ruview_actors.settings.sensors import SILENT_ON_PRESENCE, SensorKind
 
@@ -22,7 +22,7 @@ class NodeState(Struct, omit_defaults=True):
     latest: Report = NO_REPORT
     sensing: Report = NO_REPORT  # the last that sensed someone
     heard_at: float = 0
-    watch: Watch = field(default_factory=Watch)
+    watch: Stopwatch = field(default_factory=Stopwatch)
     interrupted_at: float = 0  # when its last long gap ended
     unbroken: Timer | None = None  # since then
     presence: HeldPresence = field(default_factory=HeldPresence)

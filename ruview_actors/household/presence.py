@@ -14,7 +14,7 @@ movements. A hold that was not watched throughout ends in unknown until it has b
 from msgspec import Struct
 
 from ruview_actors.household.reports import Report
-from ruview_actors.household.timers import Timer, Watch
+from ruview_actors.household.timers import Stopwatch, Timer
 from ruview_actors.model.readings import Source
 
 HOLD_S = 30.0
@@ -57,7 +57,7 @@ class HeldPresence(Struct, omit_defaults=True, gc=False):
         self.settled = self.settled or None
         self.since_at, self.since_exact = report.read_at, False
 
-    def judge(self, watch: Watch, report: Report, hold_s: float | None) -> None:
+    def judge(self, watch: Stopwatch, report: Report, hold_s: float | None) -> None:
         """`report` is fresh. `hold_s` is the owner's, which replaces both of ours."""
         present = report.present or self._without_anyone(watch, report, hold_s)
         if present is False and self.settled is not False:
@@ -71,7 +71,9 @@ class HeldPresence(Struct, omit_defaults=True, gc=False):
         """The node has no fresh reading."""
         self.present, self.held_from_at = None, 0
 
-    def _without_anyone(self, watch: Watch, report: Report, hold_s: float | None) -> bool | None:
+    def _without_anyone(
+        self, watch: Stopwatch, report: Report, hold_s: float | None
+    ) -> bool | None:
         if self.quiet is None:
             self.quiet, self.quiet_at = watch.start(), report.read_at
             self.saw_departure = self.present is True

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from ruview_actors.household.falls import event_id
 from ruview_actors.household.node import NodeState
 from ruview_actors.household.rooms import Place
-from ruview_actors.household.sentences import Scene
+from ruview_actors.household.sentences import Circumstances
 from ruview_actors.household.sight import Sight
 from ruview_actors.household.whereabouts import Whereabouts
 from ruview_actors.model.events import Event, EventKind, LastSeen
@@ -79,13 +79,13 @@ class Resident:
             node.node_id, now, same_room=last is not None and last[1] is place, far=far
         )
 
-    def scene(self, now: float) -> Scene:
+    def circumstances(self, now: float) -> Circumstances:
         where = self.state.whereabouts
         last = self.nodes.get(where.node_id)
         said = f", last in {last[1].room.name}" if last else ""
         if last and last[1].room.name == where.node_id:
             said = f", last at sensor {where.node_id}"
-        return Scene(
+        return Circumstances(
             now=now,
             zone=self.zone,
             moved_at=self.moved_at(now),

@@ -121,7 +121,7 @@ class WatchedRule:
         rule, state = self.rule, self.state
         state.fired_at = now
         room = self._resident.nodes[self.node_ids[0]][1].room.name if self.node_ids else None
-        message = self._resident.scene(now).rule(
+        message = self._resident.circumstances(now).rule(
             rule, room, from_at, state.sight.unwatched_s(from_at, now)
         )
         place = {"room": room, "node_id": self.node_ids[0]} if room else {}

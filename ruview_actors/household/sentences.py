@@ -12,7 +12,7 @@ from ruview_actors.settings.care import Rule, When
 
 
 @attrs.frozen(kw_only=True)
-class Scene:
+class Circumstances:
     """What is known of the resident as an incident opens."""
 
     now: float

@@ -17,10 +17,10 @@ class Timer(Struct, omit_defaults=True, gc=False):
     """The start of a condition that still holds."""
 
     earliest_at: float = 0  # it began no earlier than this
-    watched_s: float = 0  # the reading of its `Watch` when it was first seen
+    watched_s: float = 0  # the reading of its `Stopwatch` when it was first seen
 
 
-class Watch(Struct, omit_defaults=True, gc=False):
+class Stopwatch(Struct, omit_defaults=True, gc=False):
     """A node's stopwatch, which runs only while its readings are fresh."""
 
     seconds: float = 0
@@ -71,7 +71,7 @@ class Latch(Struct, omit_defaults=True, gc=False):
     falling: Timer | None = None  # while it is off, how long `rising` has lapsed
 
     def step(
-        self, watch: Watch, rising: bool, falling: bool, on_s: float, off_s: float, sensed: bool
+        self, watch: Stopwatch, rising: bool, falling: bool, on_s: float, off_s: float, sensed: bool
     ) -> bool | None:
         """It turns on only at a packet that `sensed` someone."""
         self.falling = watch.keep(self.falling, falling if self.on else not rising)

@@ -22,21 +22,21 @@ LOGIN_REFUSED = 401  # the `status` of that LinkError
 _TICK_S = 0.5
 _MESSAGES_AT_ONCE = 32
 
-_lasting = trio.lowlevel.RunVar[dict[tuple[object, ...], "Connection"]]("lasting connections")
+_lasting = trio.lowlevel.RunVar[dict[tuple[object, ...], "MqttConnection"]]("lasting connections")
 
 
-class Message(Struct, frozen=True, gc=False):
+class MqttMessage(Struct, frozen=True, gc=False):
     topic: str
     payload: bytes
     retained: bool
 
 
-class Connection:
+class MqttConnection:
     """One task must `receive`, which also keeps it alive. Any task may send."""
 
     def __init__(self, client: "Client") -> None:
         self._client = client
-        self._inbox: list[Message] = []
+        self._inbox: list[MqttMessage] = []
         self._answers: list[Any] | None = None  # reason codes of the last acknowledgement
         self._unconfirmed: dict[int, trio.Event] = {}
         self._chores_at = 0.0
@@ -48,7 +48,7 @@ class Connection:
         client.on_socket_close = lambda _, __, sock: trio.lowlevel.notify_closing(sock.fileno())
         client.on_subscribe = lambda _, __, ___, codes, ____: self._answer(codes)
 
-    async def receive(self, deadline: float) -> list[Message]:
+    async def receive(self, deadline: float) -> list[MqttMessage]:
         """What arrives by `deadline`; perhaps nothing, and sooner. Raises LinkError."""
         if not self._inbox:
             await self._turn(deadline)
@@ -140,7 +140,9 @@ class Connection:
 
     def _on_message(self, _: object, __: object, message: "MQTTMessage") -> None:
         with suppress(UnicodeDecodeError):
-            self._inbox.append(Message(message.topic, bytes(message.payload), bool(message.retain)))
+            self._inbox.append(
+                MqttMessage(message.topic, bytes(message.payload), bool(message.retain))
+            )
 
 
 async def publish(broker: Broker, topic: str, payload: bytes) -> None:
@@ -156,8 +158,8 @@ async def publish(broker: Broker, topic: str, payload: bytes) -> None:
 
 @asynccontextmanager
 async def open_lasting(
-    broker: Broker, filters: Sequence[str], will: Message
-) -> AsyncIterator[Connection]:
+    broker: Broker, filters: Sequence[str], will: MqttMessage
+) -> AsyncIterator[MqttConnection]:
     """A connection that `publish` shares. The broker sends `will` however it ends."""
     async with open_mqtt(broker, filters, will) as connection:
         _lasting.set({**_lasting.get({}), _login(broker): connection})
@@ -175,8 +177,8 @@ def _login(broker: Broker) -> tuple[object, ...]:
 
 @asynccontextmanager
 async def open_mqtt(
-    broker: Broker, filters: Sequence[str], will: Message | None = None
-) -> AsyncIterator[Connection]:
+    broker: Broker, filters: Sequence[str], will: MqttMessage | None = None
+) -> AsyncIterator[MqttConnection]:
     """Connect, log in and subscribe. Raises LinkError."""
     clients: list[Client] = []
     left = threading.Event()
@@ -197,7 +199,7 @@ async def open_mqtt(
     try:
         # The import, DNS, TCP and TLS all block.
         await trio.to_thread.run_sync(connect, abandon_on_cancel=True)
-        connection = Connection(clients[0])
+        connection = MqttConnection(clients[0])
         await connection.log_in(filters)
         yield connection
     finally:
@@ -216,7 +218,7 @@ class _TlsSocket(ssl.SSLSocket):
             raise
 
 
-def _connect(broker: Broker, will: Message | None) -> "Client":
+def _connect(broker: Broker, will: MqttMessage | None) -> "Client":
     from paho.mqtt.client import Client
     from paho.mqtt.enums import CallbackAPIVersion
 

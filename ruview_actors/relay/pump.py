@@ -7,8 +7,8 @@ import socket
 import time
 from contextlib import suppress
 
-from ruview_actors.relay.door import SILENCE_S
-from ruview_actors.relay.talk import MAX_LINE_BYTES, Talk
+from ruview_actors.relay.client_state import MAX_LINE_BYTES, ClientState
+from ruview_actors.relay.local_port import SILENCE_S
 
 _CHUNK = 65_536
 _SURE_BYTES = getattr(select, "PIPE_BUF", 512)  # a writable pipe takes so many without blocking
@@ -16,14 +16,14 @@ _CONGESTED_BYTES = 1 << 20
 _STALLED_READER_S = 0.8
 
 
-def relay(connection: socket.socket, talk: Talk, stdin: int, stdout: int) -> bool:
+def relay(connection: socket.socket, client: ClientState, stdin: int, stdout: int) -> bool:
     """True once the client is done, and False if `serve` has gone or frozen. Blocks."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
     with connection:
         connection.setblocking(False)
         try:
-            return _Pump(connection, talk, stdin, stdout).run()
+            return _Pump(connection, client, stdin, stdout).run()
         except _ClientGone:
             return True
 
@@ -37,23 +37,30 @@ class _ClientGone(Exception):
 
 
 class _Pump:
-    def __init__(self, connection: socket.socket, talk: Talk, stdin: int, stdout: int) -> None:
-        self._connection, self._talk, self._stdin, self._stdout = connection, talk, stdin, stdout
+    def __init__(
+        self, connection: socket.socket, client: ClientState, stdin: int, stdout: int
+    ) -> None:
+        self._connection, self._client, self._stdin, self._stdout = (
+            connection,
+            client,
+            stdin,
+            stdout,
+        )
         self._upward, self._partial = bytearray(), b""
         self._has_ended = False  # the client's input
 
     def run(self) -> bool:
-        talk, server = self._talk, self._connection.fileno()
-        talk.unread[:0] = talk.resume()
+        client, server = self._client, self._connection.fileno()
+        client.unread[:0] = client.resume()
         heard_at = time.monotonic()
         with suppress(OSError):
             self._forward()
             while True:
-                readers = [server] * (len(talk.unsent) < _CONGESTED_BYTES)
+                readers = [server] * (len(client.unsent) < _CONGESTED_BYTES)
                 is_listening = bool(readers)
                 if not self._has_ended and len(self._upward) < _CONGESTED_BYTES:
                     readers.append(self._stdin)
-                writers = [server] * bool(self._upward) + [self._stdout] * bool(talk.unsent)
+                writers = [server] * bool(self._upward) + [self._stdout] * bool(client.unsent)
                 readable, writable, _ = select.select(readers, writers, [], SILENCE_S / 5)
                 if self._stdout in writable:
                     self._write()
@@ -68,7 +75,7 @@ class _Pump:
                 elif time.monotonic() - heard_at > SILENCE_S:
                     return False
         if self._has_ended and not self._upward:
-            while talk.unsent and select.select([], [self._stdout], [], _STALLED_READER_S)[1]:
+            while client.unsent and select.select([], [self._stdout], [], _STALLED_READER_S)[1]:
                 self._write()
         return self._has_ended and not self._upward
 
@@ -78,11 +85,11 @@ class _Pump:
         except OSError:
             data = b""
         self._has_ended = not data
-        self._talk.unread += data or b"\n"
+        self._client.unread += data or b"\n"
         self._forward()
 
     def _forward(self) -> None:
-        unread = self._talk.unread
+        unread = self._client.unread
         whole = bytes(unread[: unread.rfind(b"\n") + 1])
         del unread[: len(whole)], unread[MAX_LINE_BYTES + 1 :]  # enough for it to be refused
         self._upward += whole
@@ -90,7 +97,7 @@ class _Pump:
             self._send()
         finally:  # afterwards, so that `serve` is at work meanwhile
             for line in whole.split(b"\n")[:-1]:
-                self._talk.asked(line)
+                self._client.asked(line)
 
     def _send(self) -> None:
         with suppress(BlockingIOError):
@@ -101,12 +108,12 @@ class _Pump:
     def _receive(self) -> bool:
         data = self._connection.recv(_CHUNK)
         *lines, self._partial = (self._partial + data).split(b"\n")
-        for line in filter(self._talk.answered, lines):
-            self._talk.unsent += line + b"\n"
+        for line in filter(self._client.answered, lines):
+            self._client.unsent += line + b"\n"
         return bool(data)
 
     def _write(self) -> None:
-        unsent = self._talk.unsent
+        unsent = self._client.unsent
         try:
             del unsent[: os.write(self._stdout, unsent[:_SURE_BYTES])]
         except BlockingIOError:

@@ -1,4 +1,4 @@
-"""Lets `stdio` and the commands in, each as the agent that it names: see `relay.door`."""
+"""Lets `stdio` and the commands in, each as the agent that it names: see `relay.local_port`."""
 
 import hmac
 import logging
@@ -14,10 +14,10 @@ import trio
 from ruview_actors.access.document import agent_name
 from ruview_actors.access.rules import LOCAL, Identity
 from ruview_actors.bridge import Bridge
+from ruview_actors.directories import create_file, remove
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.readings import LinkState
-from ruview_actors.places import create_file, remove
-from ruview_actors.relay import door
+from ruview_actors.relay import local_port as port_file
 from ruview_actors.server.protocol.core import Core
 from ruview_actors.server.protocol.first_readings import FirstReadings
 from ruview_actors.server.stdio import StdioTransport
@@ -27,15 +27,15 @@ from supervisors import Child, Context
 logger = logging.getLogger(__name__)
 
 MAX_CALLERS = 256
-_MAX_STRANGERS = 32  # who have yet to knock
-_MAX_KNOCK_BYTES = 8192
+_MAX_STRANGERS = 32  # who have yet to give the secret
+_MAX_GREETING_BYTES = 8192
 
 
-def local_door(bridge: Bridge) -> Child:
-    return Child("door", _Door(bridge).run)
+def local_port(bridge: Bridge) -> Child:
+    return Child("local", _LocalPort(bridge).run)
 
 
-class _Door:
+class _LocalPort:
     def __init__(self, bridge: Bridge) -> None:
         self._bridge, self._worker = bridge, Worker(2.0)
         self._first_readings = FirstReadings(bridge)  # counted from this process's start
@@ -71,17 +71,17 @@ class _Door:
 
     def _post(self, port: int) -> str:
         data_dir = str(self._bridge.settings.home.data_dir)
-        door.clear_abandoned(data_dir)
-        content = b" ".join((door.VERSION, b"%d" % port, self._secret, self._answer))
-        return create_file(data_dir, f"{os.getpid()}-{port}{door.SUFFIX}", content)
+        port_file.clear_abandoned(data_dir)
+        content = b" ".join((port_file.VERSION, b"%d" % port, self._secret, self._answer))
+        return create_file(data_dir, f"{os.getpid()}-{port}{port_file.SUFFIX}", content)
 
     async def _receive(self, stream: trio.SocketStream) -> None:
         try:
-            secret, *terms = (await self._knock_of(stream)).split(b" ")
+            secret, *terms = (await self._greeting_of(stream)).split(b" ")
             if not hmac.compare_digest(secret, self._secret) or not self._callers.available_tokens:
                 return
             agent, tools, sources = (bytes.fromhex(term.decode()).decode() for term in terms)
-            if sources not in ("", door.sources()) and self._is_cut_off():
+            if sources not in ("", port_file.sources()) and self._is_cut_off():
                 return  # the caller may have the right address, where this process has a wrong one
             who, core = Identity(agent_name(agent), LOCAL), self._core_for(tools)
             await self._bridge.started.wait()
@@ -98,17 +98,17 @@ class _Door:
             for link in self._bridge.cache.upstreams.values()
         )
 
-    async def _knock_of(self, stream: trio.SocketStream) -> bytes:
-        """Empty if none comes. The longest silent give way, so that none can block the door."""
+    async def _greeting_of(self, stream: trio.SocketStream) -> bytes:
+        """Empty if none comes. The longest silent give way, so that none can block the port."""
         line = b""
         if len(self._strangers) >= _MAX_STRANGERS:
             oldest = next(iter(self._strangers))
             del self._strangers[oldest]
             oldest.cancel()
-        with trio.move_on_after(door.SILENCE_S) as waiting:
+        with trio.move_on_after(port_file.SILENCE_S) as waiting:
             self._strangers[waiting] = None
             try:
-                while len(line) < _MAX_KNOCK_BYTES and (data := await stream.receive_some(1024)):
+                while len(line) < _MAX_GREETING_BYTES and (data := await stream.receive_some(1024)):
                     if (line := line + data).endswith(b"\n"):
                         return line[:-1]
             finally:

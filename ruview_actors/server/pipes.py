@@ -31,7 +31,7 @@ def claimed_stdout() -> Iterator[int]:
             os.set_blocking(descriptor, True)  # a script's next command may share the pipe
 
 
-class Input:
+class InputPipe:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self.polled = _can_poll(descriptor)
@@ -49,7 +49,7 @@ class Input:
             return b""
 
 
-class Output:
+class OutputPipe:
     """Writes lines. While the client is not reading, notifications are merged or dropped."""
 
     def __init__(self, descriptor: int) -> None:

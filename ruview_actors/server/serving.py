@@ -13,9 +13,9 @@ from ruview_actors.server.http.legacy_sse import LegacySse
 from ruview_actors.server.http.listening import bind, connection_capacity, tls_context
 from ruview_actors.server.http.monitoring import monitoring_routes
 from ruview_actors.server.http.server import HttpTransport
-from ruview_actors.server.http.site import Door, Public, Routes, Site, token_door
+from ruview_actors.server.http.site import Authenticator, Public, Routes, Site, by_token
 from ruview_actors.server.http.streamable import streamable_routes
-from ruview_actors.server.local import local_door
+from ruview_actors.server.local import local_port
 from ruview_actors.server.protocol.core import Core
 from ruview_actors.settings.addresses import host_and_port, local_host
 from ruview_actors.settings.resolved import Settings
@@ -31,7 +31,7 @@ async def open_server(settings: Settings) -> AsyncIterator[tuple[Bridge, str]]:
         _require_a_token(settings)
     tls = tls_context(http)
     async with AsyncExitStack() as stack:
-        entrance: Callable[[Bridge], tuple[Door, Routes]] = _tokens_only
+        entrance: Callable[[Bridge], tuple[Authenticator, Routes]] = _tokens_only
         if http.oauth:
             from ruview_actors.server.oauth.endpoints import open_oauth
 
@@ -41,7 +41,7 @@ async def open_server(settings: Settings) -> AsyncIterator[tuple[Bridge, str]]:
 
         def transport(bridge: Bridge) -> Child:
             core = Core(bridge)
-            door, sign_in_routes = entrance(bridge)
+            authenticator, sign_in_routes = entrance(bridge)
             routes = {
                 **sign_in_routes,
                 **streamable_routes(core),
@@ -51,19 +51,19 @@ async def open_server(settings: Settings) -> AsyncIterator[tuple[Bridge, str]]:
             }
             if http.legacy_sse:
                 routes.update(LegacySse(core).routes())
-            site = Site(routes, Admission(http, port), bridge.policy, bridge.audit, door)
+            site = Site(routes, Admission(http, port), bridge.policy, bridge.audit, authenticator)
             capacity = connection_capacity(settings.config.limits.connections)
             return HttpTransport(listener, site, capacity, tls, bridge.started).child()
 
         address = host_and_port(local_host(http.host), port)
         async with open_bridge(
-            settings, transport=transport, door=local_door, exposed=exposed
+            settings, transport=transport, local_port=local_port, exposed=exposed
         ) as bridge:
             yield bridge, f"{'https' if tls else 'http'}://{address}"
 
 
-def _tokens_only(bridge: Bridge) -> tuple[Door, Routes]:
-    return token_door, {("POST", "/register"): Public(no_registration)}
+def _tokens_only(bridge: Bridge) -> tuple[Authenticator, Routes]:
+    return by_token, {("POST", "/register"): Public(no_registration)}
 
 
 def _require_a_token(settings: Settings) -> None:

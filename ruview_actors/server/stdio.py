@@ -7,9 +7,9 @@ from collections.abc import Callable
 import trio
 
 from ruview_actors.access.rules import Identity
-from ruview_actors.relay.door import BEAT_S
-from ruview_actors.relay.talk import Talk, may_last
-from ruview_actors.server.pipes import CONGESTED_BYTES, Input, Output
+from ruview_actors.relay.client_state import ClientState, may_last
+from ruview_actors.relay.local_port import BEAT_S
+from ruview_actors.server.pipes import CONGESTED_BYTES, InputPipe, OutputPipe
 from ruview_actors.server.protocol.conversation import Conversation
 from ruview_actors.server.protocol.core import Core
 from ruview_actors.server.protocol.jsonrpc import INVALID_REQUEST, MAX_MESSAGE_BYTES, RpcError
@@ -26,25 +26,25 @@ class StdioTransport:
     """The pipes and the unanswered lines outlive the actor, so its crash loses none."""
 
     def __init__(
-        self, core: Core, who: Identity, stdin: int, stdout: int, talk: Talk | None = None
+        self, core: Core, who: Identity, stdin: int, stdout: int, client: ClientState | None = None
     ) -> None:
-        """With `talk`, it carries on from another bridge, and another can carry on from it."""
-        self._input = Input(stdin)
-        self._output = Output(stdout)
-        self._talk = talk
-        respond = self._respond if talk else self._output.send
+        """With `client`, it carries on from another bridge, and another can carry on from it."""
+        self._input = InputPipe(stdin)
+        self._output = OutputPipe(stdout)
+        self._client = client
+        respond = self._respond if client else self._output.send
         self._conversation = Conversation(core, who, self._output, respond)
         self._first_readings = core.first_readings
         self._lines: deque[bytes] = deque()  # of one read
         self._unfinished = bytearray()
         self._skipping = self._has_ended = False
         self._replayed = 0  # responses that may be to what was said again
-        if talk:
-            self._output.backlog += talk.unsent
-            resumed = talk.resume()
+        if client:
+            self._output.backlog += client.unsent
+            resumed = client.resume()
             self._replayed = resumed.count(b"\n")
-            self._split(resumed + talk.unread)
-            del talk.unsent[:], talk.unread[:]
+            self._split(resumed + client.unread)
+            del client.unsent[:], client.unread[:]
 
     def child(self) -> Child:
         return Child("transport", self._run, restart=Restart.TRANSIENT, significant=True)
@@ -59,9 +59,9 @@ class StdioTransport:
 
     def hand_over(self) -> None:
         """Once it has stopped."""
-        if self._talk:
-            self._talk.unsent += self._output.backlog
-            self._talk.unread += b"\n".join((*self._lines, self._unfinished))
+        if self._client:
+            self._client.unsent += self._output.backlog
+            self._client.unread += b"\n".join((*self._lines, self._unfinished))
 
     async def serve_relay(self) -> None:
         """Until the relay goes. Empty lines tell it that this process is not frozen."""
@@ -106,9 +106,9 @@ class StdioTransport:
             nursery.cancel_scope.cancel()
 
     def _respond(self, response: bytes) -> None:
-        if (talk := self._talk) and (talk.pending or self._replayed):
-            self._replayed -= bool(self._replayed and not talk.pending)
-            if not talk.answered(response):
+        if (client := self._client) and (client.pending or self._replayed):
+            self._replayed -= bool(self._replayed and not client.pending)
+            if not client.answered(response):
                 return
         self._output.send(response)
 
@@ -133,8 +133,8 @@ class StdioTransport:
                 waiting = self._conversation.in_flight
                 self._conversation.receive(line, requests.start_soon)
                 is_answered = self._conversation.in_flight == waiting
-                if self._talk and (not is_answered or may_last(line)):
-                    self._talk.asked(line, is_answered=is_answered)
+                if self._client and (not is_answered or may_last(line)):
+                    self._client.asked(line, is_answered=is_answered)
             if len(self._lines) % _LINES_PER_TURN == _LINES_PER_TURN - 1:
                 await trio.lowlevel.checkpoint()
 

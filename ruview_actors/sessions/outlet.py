@@ -10,7 +10,7 @@ from msgspec import UNSET, Struct, UnsetType
 REPLAY_EVENTS = 128
 
 
-class Stream(Protocol):
+class EventSink(Protocol):
     def send_event(self, message: bytes, event_id: int | None = None) -> None:
         """Never waits. A stream whose reader has stalled bounds its own backlog."""
 
@@ -23,7 +23,7 @@ class Outlet:
     __slots__ = ("_forgotten_id", "_last_id", "_recent", "_sent_id", "_stream", "min_level")
 
     def __init__(self) -> None:
-        self._stream: Stream | None = None
+        self._stream: EventSink | None = None
         # By message, so that a resource that keeps changing takes one place, and evicts no fall.
         self._recent: dict[bytes, tuple[int, Callable[[], bool]]] = {}
         self._forgotten_id = 0
@@ -52,7 +52,7 @@ class Outlet:
         after = self._sent_id if last_event_id is None else min(last_event_id, self._last_id)
         return after, max(0, self._forgotten_id - after)
 
-    def attach(self, stream: Stream, after: int) -> None:
+    def attach(self, stream: EventSink, after: int) -> None:
         """Replaces any earlier stream, whose client has most likely gone."""
         self.close()
         self._stream = stream
@@ -61,7 +61,7 @@ class Outlet:
             if event_id > after and still_allowed():
                 stream.send_event(message, event_id)
 
-    def detach(self, stream: Stream) -> None:
+    def detach(self, stream: EventSink) -> None:
         if self._stream is stream:
             self._stream = None
 

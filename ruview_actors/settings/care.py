@@ -15,7 +15,7 @@ _LONGEST_S = 30 * 86_400
 
 
 @attrs.frozen
-class Inactivity:
+class InactivitySettings:
     enabled: bool = True
     patience: Annotated[float, Meta(ge=0.25, le=4)] = 1  # multiplies every limit
 

@@ -14,7 +14,7 @@ from ruview_actors.model.errors import SetupError
 from ruview_actors.model.structuring import OMITTED, structure, written
 from ruview_actors.model.text import folded, quoted, trimmed
 from ruview_actors.settings.addresses import web_address
-from ruview_actors.settings.care import MAX_RULES, Inactivity, Rule
+from ruview_actors.settings.care import MAX_RULES, InactivitySettings, Rule
 from ruview_actors.settings.home_assistant import HomeAssistant
 from ruview_actors.settings.recording import AlertRule, HistorySettings
 from ruview_actors.settings.sensors import SensorEntry, check_sensors
@@ -110,13 +110,13 @@ class Limits:
 
 
 @attrs.frozen
-class Audit:
+class AuditSettings:
     retention_days: Positive = 30
     max_mb: Annotated[float, Meta(ge=0.1, le=1e6)] = 64
 
 
 @attrs.frozen
-class Heartbeat:
+class HeartbeatSettings:
     url: str | None = attrs.field(default=None, repr=False, converter=trimmed)
     every_s: Annotated[float, Meta(ge=0.1, le=86_400)] = 60
 
@@ -138,13 +138,13 @@ class Callbacks:
 
 
 @attrs.frozen
-class Vectors:
+class VectorSettings:
     path: str | None = None
     capacity: Count = 100_000
 
 
 @attrs.frozen
-class Plugins:
+class PluginSettings:
     modules: Annotated[tuple[str, ...], Meta(max_length=64)] = attrs.field(
         default=(), converter=_stripped
     )
@@ -165,16 +165,16 @@ class Config:
     rooms: dict[Name, RoomEntry] = attrs.Factory(dict)
     primitives: Thresholds = attrs.Factory(Thresholds)
     history: HistorySettings = attrs.Factory(HistorySettings)
-    inactivity: Inactivity = attrs.Factory(Inactivity)
+    inactivity: InactivitySettings = attrs.Factory(InactivitySettings)
     rules: Annotated[tuple[Rule, ...], Meta(max_length=MAX_RULES)] = ()
     alerts: tuple[AlertRule, ...] = ()
-    heartbeat: Heartbeat = attrs.Factory(Heartbeat)
+    heartbeat: HeartbeatSettings = attrs.Factory(HeartbeatSettings)
     http: Http = Http()
     limits: Limits = Limits()
-    audit: Audit = Audit()
+    audit: AuditSettings = AuditSettings()
     callbacks: Callbacks = Callbacks()
-    vectors: Vectors = Vectors()
-    plugins: Plugins = Plugins()
+    vectors: VectorSettings = VectorSettings()
+    plugins: PluginSettings = PluginSettings()
 
     def __attrs_post_init__(self) -> None:
         check_sensors(self.sensors)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import attrs
 
+from ruview_actors.directories import home_directories
 from ruview_actors.model.database_url import DatabaseUrl, Place
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.text import quoted
-from ruview_actors.places import home_directories
 
 
 @attrs.frozen

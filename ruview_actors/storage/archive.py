@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
-from ruview_actors.places import MEETING_NAME
+from ruview_actors.directories import RUN_NAME
 from ruview_actors.storage.reserve import RESERVE_NAME
 from ruview_actors.storage.sql import REWRITE_S, StorageError
 from ruview_actors.storage.sqlite import BUSY_TIMEOUT_S, Watcher, checkpoint
@@ -31,7 +31,7 @@ def files_in(directory: Path) -> Iterator[Path]:
         folders[:] = [
             f
             for f in folders
-            if not f.endswith(("__pycache__", ".new")) and (f, is_top) != (MEETING_NAME, True)
+            if not f.endswith(("__pycache__", ".new")) and (f, is_top) != (RUN_NAME, True)
         ]
         for name in sorted(names):
             path = Path(folder, name)

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from ruview_actors.access.scopes import Scope
 from ruview_actors.history.journal import Selection
 from ruview_actors.history.service import History, storage_refusal
-from ruview_actors.history.status import Recording
+from ruview_actors.history.status import RecordingStatus
 from ruview_actors.history.store import Store
 from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.model.events import MAX_NOTE_LENGTH, Event, EventKind
@@ -52,7 +52,7 @@ class EventPage(Struct, kw_only=True):
     next_cursor: str
     more: bool  # more follow the cursor or, without one, precede these
     partial: bool  # some of the home's nodes are not granted
-    recording: Recording
+    recording: RecordingStatus
 
 
 @tool("events.list", "List events", Scope.EVENTS, reach=Reach.GRANTED)

@@ -7,9 +7,9 @@ from msgspec import Meta, Struct
 
 from ruview_actors.access.scopes import Scope
 from ruview_actors.alerts.actor import Alerts
-from ruview_actors.duty.following import ConfigFollower
+from ruview_actors.duty.config_follower import ConfigFollower
 from ruview_actors.history.service import History
-from ruview_actors.history.status import Recording
+from ruview_actors.history.status import RecordingStatus
 from ruview_actors.household.snapshot import CareStatus, HomeState, RoomStatus
 from ruview_actors.model.events import Event, LastSeen
 from ruview_actors.settings.layout import visible_rooms
@@ -37,7 +37,7 @@ class HomeStatus(Struct, kw_only=True):
     care: CareStatus | None  # None in a partial view
     rooms: list[RoomStatus]
     omitted_rooms: int
-    recording: Recording
+    recording: RecordingStatus
     alert_problems: list[str]
     config_problem: str | None
 

@@ -49,7 +49,7 @@ class NodeList(Struct, gc=False):
     upstreams: list[LinkStatus]
 
 
-class Verdict(Struct, gc=False):
+class SourceVerdict(Struct, gc=False):
     source: Source
     present: bool
     motion: bool | None
@@ -61,7 +61,7 @@ class NodeStatus(NodeSummary, kw_only=True):
     rssi: float | None
     data_rate_hz: float | None
     sources: tuple[Source, ...]
-    verdicts: list[Verdict] | None  # each source's last word; null without the presence scope
+    verdicts: list[SourceVerdict] | None  # each source's last word; null without the presence scope
     abstention_reason: str | None  # why RuView withholds its rates
     listed_active: bool | None  # in its server's own list of nodes
     mqtt_available: bool | None
@@ -114,11 +114,11 @@ def node_status(call: Call, node: Node, _: NodeArguments) -> NodeStatus:
     )
 
 
-def _verdicts(call: Call, node: Node) -> list[Verdict] | None:
+def _verdicts(call: Call, node: Node) -> list[SourceVerdict] | None:
     if node.node_id not in call.granted(Scope.PRESENCE):
         return None
     return [
-        Verdict(
+        SourceVerdict(
             each.sources[0], each.present, each.motion, age_ms(call, each), each.is_fresh(call.now)
         )
         for each in node.verdicts

@@ -13,7 +13,7 @@ from ruview_actors.access.document import agent_name
 from ruview_actors.access.redaction import redact
 from ruview_actors.access.rules import LOCAL, Identity
 from ruview_actors.access.scopes import Scope, expand
-from ruview_actors.access.trail import Entry
+from ruview_actors.access.trail import AuditEntry
 from ruview_actors.model.errors import Code, Refusal
 from ruview_actors.model.times import now_ms, parse_time
 from ruview_actors.tools import feeds, subscriptions
@@ -91,20 +91,20 @@ class AuditArguments:
     limit: Annotated[int, Meta(ge=1, le=200)] = 100
 
 
-class Verdict(Struct, kw_only=True):
+class Decision(Struct, kw_only=True):
     allowed: bool
     reason: str
 
 
-class VitalsVerdict(Verdict, kw_only=True):
+class VitalsDecision(Decision, kw_only=True):
     expires_at: int | UnsetType = UNSET
 
 
-class PresenceVerdict(Verdict, kw_only=True):
+class PresenceDecision(Decision, kw_only=True):
     redactions: list[str] | UnsetType = UNSET
 
 
-class SubscribeVerdict(Verdict, kw_only=True):
+class SubscribeDecision(Decision, kw_only=True):
     max_duration_s: float
 
 
@@ -114,41 +114,41 @@ class Redacted(Struct):
 
 
 class AuditPage(Struct):
-    events: list[Entry]
+    events: list[AuditEntry]
     next_cursor: int | None
 
 
 @tool("policy.can_access_vitals", "May I read vitals?", reach=Reach.CALLER)
-def can_access_vitals(call: Call, arguments: VitalsQuestion) -> VitalsVerdict:
+def can_access_vitals(call: Call, arguments: VitalsQuestion) -> VitalsDecision:
     """Whether the policy allows reading a node's breathing or heart rate, and until when."""
     who, authority = _subject(call, arguments), call.authority
     needs = expand([Scope.VITALS if arguments.vital is Vital.ALL else Scope(arguments.vital)])
     if denial := authority.deny(who, needs, call.node_id):
-        return VitalsVerdict(allowed=False, reason=denial.message)
+        return VitalsDecision(allowed=False, reason=denial.message)
     expiry = authority.expiry(who.agent, needs, call.node_id)
     expires_at = UNSET if math.isinf(expiry) else int(expiry * 1000)
-    return VitalsVerdict(allowed=True, reason="granted", expires_at=expires_at)
+    return VitalsDecision(allowed=True, reason="granted", expires_at=expires_at)
 
 
 @tool("policy.can_query_presence", "May I ask who is there?", reach=Reach.CALLER)
-def can_query_presence(call: Call, arguments: PresenceQuestion) -> PresenceVerdict:
+def can_query_presence(call: Call, arguments: PresenceQuestion) -> PresenceDecision:
     """Whether the policy allows asking about presence at a node, in a room, or over the fleet."""
     who, deny = _subject(call, arguments), call.authority.deny
     needs: Needs = (Scope.PRESENCE, *([Scope.FLEET] if arguments.scope is Extent.FLEET else []))
     if denial := deny(who, needs, call.node_id):
-        return PresenceVerdict(allowed=False, reason=denial.message)
+        return PresenceDecision(allowed=False, reason=denial.message)
     if arguments.zone is not None:
         layout = call.settings.layout
         room = layout.room_name(arguments.zone)
         if room is None or any(deny(who, needs, node) for node in layout.rooms[room].nodes):
             # One reason for both, and no node named, so that a hidden room stays hidden.
             reason = "There is no such room, or some of its nodes are not granted."
-            return PresenceVerdict(allowed=False, reason=reason)
-    return PresenceVerdict(allowed=True, reason="granted", redactions=_ALWAYS_REDACTED)
+            return PresenceDecision(allowed=False, reason=reason)
+    return PresenceDecision(allowed=True, reason="granted", redactions=_ALWAYS_REDACTED)
 
 
 @tool("policy.can_subscribe", "May I subscribe?", reach=Reach.CALLER)
-def can_subscribe(call: Call, arguments: SubscribeQuestion) -> SubscribeVerdict:
+def can_subscribe(call: Call, arguments: SubscribeQuestion) -> SubscribeDecision:
     """Whether the policy allows a subscription, and for how long at most."""
     operation, feed = _SUBSCRIBING[arguments.topic]
     who = _subject(call, arguments)
@@ -156,10 +156,10 @@ def can_subscribe(call: Call, arguments: SubscribeQuestion) -> SubscribeVerdict:
         rehearsal = replace(call, operation=operation, who=who, session=None, rehearsal=True)
         terms = admit_follower(rehearsal, feed)
     except Refusal as refusal:
-        return SubscribeVerdict(allowed=False, reason=refusal.message, max_duration_s=0)
+        return SubscribeDecision(allowed=False, reason=refusal.message, max_duration_s=0)
     cap_s = round(terms.cap_s(call.authority), 3)
     reason = "granted" if arguments.duration_s <= cap_s else f"granted, but ends after {cap_s:g} s"
-    return SubscribeVerdict(allowed=True, reason=reason, max_duration_s=cap_s)
+    return SubscribeDecision(allowed=True, reason=reason, max_duration_s=cap_s)
 
 
 @tool("policy.redact_identity_fields", "Redact a payload", reach=Reach.CALLER)

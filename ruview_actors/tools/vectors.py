@@ -14,7 +14,7 @@ from ruview_actors.tools.gate.declarations import Reach, tool
 from ruview_actors.tools.reading import NodeName, OptionalNodeName
 from ruview_actors.vectors.collection import Collection
 from ruview_actors.vectors.embedding import DIMENSIONS, BadPose, embed
-from ruview_actors.vectors.entry import PACKED, SUPPLIED, Entry, View
+from ruview_actors.vectors.entry import PACKED, SUPPLIED, PoseEntry, View
 from ruview_actors.vectors.service import Vectors
 
 MAX_MATCHES = 100
@@ -118,7 +118,7 @@ async def store_pose(call: Call, arguments: StoreArguments, *, vectors: Vectors)
     node_id = call.node_id or ""
     simulator = _is_simulator(call, await vectors.collection())
     _check_still_allowed(call)
-    entry = Entry(node_id, SUPPLIED, simulator, 0, now_ms(), PACKED.pack(*embedding))
+    entry = PoseEntry(node_id, SUPPLIED, simulator, 0, now_ms(), PACKED.pack(*embedding))
     await vectors.store(entry)
     return StoredPose(entry.vector_id, embedding, simulator or call.settings.demo)
 

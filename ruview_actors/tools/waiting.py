@@ -67,7 +67,7 @@ class WaitAnswer(Struct, kw_only=True, gc=False):
     simulated: bool
 
 
-class _Place(Struct, frozen=True, gc=False):
+class _Area(Struct, frozen=True, gc=False):
     """A room, some nodes or the home, as one caller may see it."""
 
     room: str | None
@@ -89,7 +89,7 @@ class _Place(Struct, frozen=True, gc=False):
 
 
 class _Goal(Struct, frozen=True, gc=False):
-    place: _Place
+    place: _Area
     state: Occupancy
     for_s: float
     ends: bool
@@ -167,7 +167,7 @@ class Waits:
     def _wake_those_due(self) -> float:
         """Returns the seconds until the next goal is met by time alone."""
         snapshot, next_s = self._household.snapshot(trio.current_time()), math.inf
-        seen: dict[_Place, RoomStatus | HomeView] = {}
+        seen: dict[_Area, RoomStatus | HomeView] = {}
         for place in {goal.place for goal in self._waiting}:
             with suppress(Refusal):  # its room is gone, which the gate will tell the caller
                 seen[place] = place.seen_in(snapshot)
@@ -191,7 +191,7 @@ async def home_wait(call: Call, arguments: WaitArguments, *, waits: Waits) -> Wa
         raise Refusal(Code.INVALID_PARAMS, "One of node_ids is blank.")
     for node_id in node_ids:
         call.enforce(node_id, call.denial(node_id))
-    place = _Place(arguments.room, node_ids, call.granted())
+    place = _Area(arguments.room, node_ids, call.granted())
     goal = _Goal(place, Occupancy[arguments.state.name], arguments.for_s, arguments.ends)
     answer = waits.answer(goal, call)
     if answer.met or not arguments.wait_s:
@@ -200,7 +200,7 @@ async def home_wait(call: Call, arguments: WaitArguments, *, waits: Waits) -> Wa
     return Waiting(answer, partial(waits.until, goal, lapses_at), arguments.wait_s, arguments)
 
 
-def _why(snapshot: Snapshot, place: _Place, seen: RoomStatus | HomeView) -> str:
+def _why(snapshot: Snapshot, place: _Area, seen: RoomStatus | HomeView) -> str:
     asked = seen.node_ids if isinstance(seen, RoomStatus) else place.node_ids
     views = snapshot.nodes
     found = (views.get(node_id) for node_id in asked or place.granted.among(list(views)))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from ruview_actors.vectors.entry import Entry
+from ruview_actors.vectors.entry import PoseEntry
 from ruview_actors.vectors.table import PoseTable
 
 
@@ -25,7 +25,7 @@ class Collection:
     def __len__(self) -> int:
         return self._size
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[PoseEntry]:
         return chain.from_iterable(self._tables.values())
 
     def tables(self, *, simulator: bool) -> tuple[PoseTable, PoseTable]:
@@ -34,11 +34,11 @@ class Collection:
     def holds(self, node_id: str, *, simulator: bool) -> bool:
         return any(node_id in table.sources_by_node for table in self.tables(simulator=simulator))
 
-    def has_room_for(self, entry: Entry) -> bool:
+    def has_room_for(self, entry: PoseEntry) -> bool:
         supplied = len(self._tables[True, True]) + len(self._tables[True, False])
         return supplied < self.capacity or entry in self._tables[entry.supplied, entry.simulator]
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: PoseEntry) -> None:
         """Past the capacity the oldest live pose goes, the simulator's before any real one."""
         table = self._tables[entry.supplied, entry.simulator]
         self._size -= len(table)

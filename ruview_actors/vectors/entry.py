@@ -13,7 +13,7 @@ SUPPLIED = "supplied"
 PACKED = struct.Struct(f"<{DIMENSIONS}f")
 
 
-class Entry(Struct, frozen=True, gc=False):
+class PoseEntry(Struct, frozen=True, gc=False):
     node_id: str
     origin: str
     simulator: bool

@@ -14,7 +14,7 @@ from msgspec.structs import astuple
 
 from ruview_actors.model.database_url import Place
 from ruview_actors.storage.sql import Schema, StorageError, open_store
-from ruview_actors.vectors.entry import Entry
+from ruview_actors.vectors.entry import PoseEntry
 
 _MIGRATIONS = (
     """
@@ -68,7 +68,7 @@ class VectorFile:
         with self._reporting():
             return int(self._database.execute("SELECT purges FROM totals").fetchone()[0])
 
-    def read(self, after: int, limit: int) -> tuple[list[Entry], int]:
+    def read(self, after: int, limit: int) -> tuple[list[PoseEntry], int]:
         """Rows in the order of writing, and the serial to continue after."""
         query = f"SELECT serial, {_FIELDS} FROM poses WHERE serial > ? ORDER BY serial LIMIT ?"
         entries = []
@@ -76,13 +76,13 @@ class VectorFile:
         with self._reporting():
             for row in self._database.execute(query, (after, limit)):
                 serial, node_id, origin, simulator, person, timestamp_ms, embedding, checksum = row
-                entry = Entry(node_id, origin, simulator == 1, person, timestamp_ms, embedding)
+                entry = PoseEntry(node_id, origin, simulator == 1, person, timestamp_ms, embedding)
                 if not isinstance(embedding, bytes) or _checksum(entry) != checksum:
                     raise self._damaged(f"row {serial} fails its checksum")
                 entries.append(entry)
         return entries, serial
 
-    def write(self, entries: Sequence[Entry], capacity: int, purges: int = -1) -> list[bool]:
+    def write(self, entries: Sequence[PoseEntry], capacity: int, purges: int = -1) -> list[bool]:
         """Commit, evicting as `Collection` does. Says which entries found room.
 
         Live poses are dropped if there was a purge after `purges` were counted.
@@ -132,7 +132,7 @@ class VectorFile:
         if not is_clean:
             raise StorageError(f"another program is reading {self.place}; close it and purge again")
 
-    def _insert(self, entries: Sequence[Entry]) -> int:
+    def _insert(self, entries: Sequence[PoseEntry]) -> int:
         last = self._database.last_serial()
         added = self._database.executemany(
             f"INSERT INTO poses (serial, vector_id, {_FIELDS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
@@ -162,6 +162,6 @@ class VectorFile:
             raise StorageError(f"cannot use {self.place}: {error}") from error
 
 
-def _checksum(entry: Entry) -> int:
+def _checksum(entry: PoseEntry) -> int:
     labels = f"{entry.node_id} {entry.origin} {entry.simulator} {entry.person} {entry.timestamp_ms}"
     return zlib.crc32(entry.embedding, zlib.crc32(labels.encode()))

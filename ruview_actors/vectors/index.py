@@ -11,7 +11,7 @@ import trio
 
 from ruview_actors.vectors import exact
 from ruview_actors.vectors.collection import Collection
-from ruview_actors.vectors.entry import Entry, View
+from ruview_actors.vectors.entry import PoseEntry, View
 from ruview_actors.vectors.exact import Allowed, Query, Slots
 from ruview_actors.vectors.table import PoseTable
 
@@ -39,10 +39,12 @@ class Index:
                 if table in self.graphs:
                     await self.graphs[table].catch_up()
 
-    async def search(self, embedding: list[float], k: int, view: View) -> list[tuple[float, Entry]]:
+    async def search(
+        self, embedding: list[float], k: int, view: View
+    ) -> list[tuple[float, PoseEntry]]:
         """The nearest poses with their distances. Among equals: supplied first, then newest."""
         query = Query(embedding, k)
-        found: list[tuple[float, Entry]] = []
+        found: list[tuple[float, PoseEntry]] = []
         for table in self.collection.tables(simulator=view.simulator):
             allowed, size = _allowed(table, view)
             if size and (shortlists := await self._shortlists(table, query, allowed, size)):

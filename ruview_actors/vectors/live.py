@@ -8,7 +8,7 @@ from itertools import islice
 from ruview_actors.model.readings import Poses
 from ruview_actors.sensing.cache import Record
 from ruview_actors.vectors.embedding import BadPose, embed
-from ruview_actors.vectors.entry import PACKED, Entry
+from ruview_actors.vectors.entry import PACKED, PoseEntry
 
 NODES_PER_ROUND = 16
 PERSONS_PER_FRAME = 8
@@ -34,7 +34,7 @@ class LivePoses:
         """The nodes whose turn it is."""
         return list(islice(self._newest, NODES_PER_ROUND))
 
-    def take(self, node_id: str) -> list[Entry]:
+    def take(self, node_id: str) -> list[PoseEntry]:
         """The postures in the node's newest frame that are unlike its recent ones."""
         poses = self._newest.pop(node_id)
         recent = self._recent[node_id]
@@ -48,7 +48,7 @@ class LivePoses:
                 recent.appendleft(array("f", embedding))
                 packed = PACKED.pack(*embedding)
                 entries.append(
-                    Entry(
+                    PoseEntry(
                         node_id, person.origin, poses.simulator, index, poses.timestamp_ms, packed
                     )
                 )

@@ -13,7 +13,7 @@ from ruview_actors.settings.home import Home
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.storage.reserve import with_room
 from ruview_actors.storage.sql import StorageError, is_absent
-from ruview_actors.vectors.entry import Entry
+from ruview_actors.vectors.entry import PoseEntry
 from ruview_actors.vectors.file import VectorFile
 
 logger = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ class Purge(msgspec.Struct, frozen=True):
     posted_ms: int
     version: Literal[1] = 1
 
-    def covers(self, entry: Entry) -> bool:
+    def covers(self, entry: PoseEntry) -> bool:
         return self.node_id in (None, entry.node_id) and (
             self.before_ms is None or entry.timestamp_ms < self.before_ms
         )

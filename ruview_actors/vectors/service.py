@@ -19,7 +19,7 @@ from ruview_actors.settings.resolved import Settings
 from ruview_actors.storage.database import Unavailable
 from ruview_actors.storage.worker import Hung, Worker
 from ruview_actors.vectors.collection import Collection
-from ruview_actors.vectors.entry import Entry, View
+from ruview_actors.vectors.entry import PoseEntry, View
 from ruview_actors.vectors.live import LivePoses
 from ruview_actors.vectors.purges import PurgeLog
 from ruview_actors.vectors.stores import FileStore, MemoryStore
@@ -38,7 +38,7 @@ _LOG_DEADLINE_S = 5.0
 
 @attrs.frozen
 class _Request:
-    entry: Entry | None  # None only asks for the collection to be brought up to date
+    entry: PoseEntry | None  # None only asks for the collection to be brought up to date
     reply: Reply[bool]  # whether there was room
 
 
@@ -80,7 +80,7 @@ class Vectors:
             await self._ref.call(partial(_Request, None), timeout=WAIT_S)
         return self._store.collection
 
-    async def store(self, entry: Entry) -> None:
+    async def store(self, entry: PoseEntry) -> None:
         """Returns once the pose is kept: on disk, if there is a file."""
         if not await self._ref.call(partial(_Request, entry), timeout=WAIT_S):
             raise Refusal(
@@ -91,7 +91,7 @@ class Vectors:
 
     async def search(
         self, embedding: list[float], k: int, view_of: Callable[[Collection], View]
-    ) -> tuple[View, list[tuple[float, Entry]]]:
+    ) -> tuple[View, list[tuple[float, PoseEntry]]]:
         """`view_of` is asked once the waiting is over, so that it can apply current policy."""
         with trio.move_on_after(WAIT_S):
             # Scans yield between slices; taking turns keeps their slices from adding up.
@@ -157,7 +157,7 @@ class Vectors:
             await self._store.purge(purge)
         self._purges_read = offset
 
-    async def _take_live(self) -> list[Entry]:
+    async def _take_live(self) -> list[PoseEntry]:
         entries = []
         for node_id in self._live.round():
             entries += self._live.take(node_id)

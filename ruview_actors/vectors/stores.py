@@ -8,7 +8,7 @@ import trio
 from ruview_actors.model.database_url import Place
 from ruview_actors.storage.database import Database
 from ruview_actors.vectors.collection import Collection
-from ruview_actors.vectors.entry import Entry
+from ruview_actors.vectors.entry import PoseEntry
 from ruview_actors.vectors.file import VectorFile
 from ruview_actors.vectors.purges import Purge
 
@@ -26,7 +26,7 @@ class MemoryStore:
     async def refresh(self) -> None:
         """Take in what other processes have done."""
 
-    async def write(self, entries: Sequence[Entry]) -> list[bool]:
+    async def write(self, entries: Sequence[PoseEntry]) -> list[bool]:
         """Keep the entries, and say which found room."""
         kept = []
         for entry in entries:
@@ -75,7 +75,7 @@ class FileStore(MemoryStore):
             more = len(entries) == _ROWS_PER_READ
         self.complete = True
 
-    async def write(self, entries: Sequence[Entry]) -> list[bool]:
+    async def write(self, entries: Sequence[PoseEntry]) -> list[bool]:
         capacity, purges = self.collection.capacity, self._origin[1] if self._origin else -1
         await _fill(self.collection, (e for e in entries if not (e.supplied or self._keeps_live)))
         if not (lasting := [e for e in entries if e.supplied or self._keeps_live]):
@@ -100,13 +100,15 @@ class FileStore(MemoryStore):
         self.complete = False
         await self._database.aclose()
 
-    def _read(self, file: VectorFile) -> tuple[tuple[VectorFile, int], list[Entry], int]:
+    def _read(self, file: VectorFile) -> tuple[tuple[VectorFile, int], list[PoseEntry], int]:
         origin = file, file.purges()
         return origin, *file.read(self._serial if origin == self._origin else 0, _ROWS_PER_READ)
 
 
 async def _fill(
-    collection: Collection, entries: Iterable[Entry], unless: Callable[[Entry], bool] | None = None
+    collection: Collection,
+    entries: Iterable[PoseEntry],
+    unless: Callable[[PoseEntry], bool] | None = None,
 ) -> None:
     for count, entry in enumerate(entries, start=1):
         if not (unless and unless(entry)):

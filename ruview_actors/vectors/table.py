@@ -5,7 +5,7 @@ from array import array
 from collections import deque
 from collections.abc import Iterator
 
-from ruview_actors.vectors.entry import PACKED, Entry
+from ruview_actors.vectors.entry import PACKED, PoseEntry
 
 VACANT = 0  # the source of a slot that holds no pose
 
@@ -41,24 +41,24 @@ class PoseTable:
     def __len__(self) -> int:
         return self.slots - len(self._vacant)
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[PoseEntry]:
         return map(self.entry, range(self.slots) if self.supplied else self._oldest_first)
 
-    def __contains__(self, entry: Entry) -> bool:
+    def __contains__(self, entry: PoseEntry) -> bool:
         return entry.fingerprint in self._by_fingerprint
 
     @property
     def slots(self) -> int:
         return len(self.sources)
 
-    def entry(self, slot: int) -> Entry:
+    def entry(self, slot: int) -> PoseEntry:
         node_id, origin = self.source_names[self.sources[slot]]
         embedding = bytes(self.embeddings[slot * PACKED.size : (slot + 1) * PACKED.size])
-        return Entry(
+        return PoseEntry(
             node_id, origin, self.simulator, self._persons[slot], self.timestamps[slot], embedding
         )
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: PoseEntry) -> None:
         if not self.supplied:
             self._oldest_first.append(self._write(entry))
         elif (slot := self._by_fingerprint.get(fingerprint := entry.fingerprint)) is None:
@@ -72,7 +72,7 @@ class PoseTable:
         self.sources[slot] = VACANT
         self._vacant.append(slot)
 
-    def _write(self, entry: Entry) -> int:
+    def _write(self, entry: PoseEntry) -> int:
         squared_norm = math.hypot(*PACKED.unpack(entry.embedding)) ** 2
         source = self._source(entry)
         slot = self._vacant.pop() if self._vacant else self._new_slot()
@@ -93,7 +93,7 @@ class PoseTable:
         self.sources.append(VACANT)
         return self.slots - 1
 
-    def _source(self, entry: Entry) -> int:
+    def _source(self, entry: PoseEntry) -> int:
         by_origin = self.sources_by_node.setdefault(entry.node_id, {})
         if entry.origin not in by_origin:
             by_origin[entry.origin] = len(self.source_names)

@@ -4,7 +4,7 @@ import sqlite3
 
 import pytest
 
-from ruview_actors.access.trail import Entry, Trail
+from ruview_actors.access.trail import AuditEntry, Trail
 from ruview_actors.model.errors import Refusal
 from ruview_actors.model.times import now_ms
 from tests.support.frames import edge_vitals
@@ -18,7 +18,9 @@ def rows(home, *options):
 
 def fill(home, times):
     with contextlib.closing(Trail(home.path / "audit.db")) as trail:
-        trail.append(Entry(time, "carer", "presence.now", "1", True, "granted") for time in times)
+        trail.append(
+            AuditEntry(time, "carer", "presence.now", "1", True, "granted") for time in times
+        )
 
 
 def test_every_decision_and_edit_is_recorded_without_readings_by_several_processes(home, upstream):

@@ -7,7 +7,7 @@ import pytest
 
 from ruview_actors.duty.claim_table import ClaimTable, read_replicas
 from ruview_actors.duty.claims import Deposed
-from ruview_actors.duty.handover import Claim, State
+from ruview_actors.duty.handover import Claim, DutyState
 from ruview_actors.history.store import HISTORY
 from ruview_actors.history.writer import Role
 from ruview_actors.storage.sql import ServerError, open_store
@@ -22,7 +22,7 @@ def beat(server_url):
     """Whether the process of that name is granted the lease, and whom it sees."""
     boards = {name: ClaimTable(server_url, list) for name in "abcdefgh"}
 
-    def beat(name, state=State.BIDDING):
+    def beat(name, state=DutyState.BIDDING):
         others, granted = boards[name].exchange(name, Claim(state=state))
         return granted, set(others)
 
@@ -33,14 +33,14 @@ def beat(server_url):
 
 
 def test_it_passes_on_when_it_is_given_up_or_lapses(beat, postgres, database_url, server_url):
-    assert beat("a", State.WAITING) == (False, set())
+    assert beat("a", DutyState.WAITING) == (False, set())
     assert beat("b") == (True, {"a"})
     assert beat("a") == (False, {"b"})
-    assert beat("b", State.WAITING) == (False, {"a"})
+    assert beat("b", DutyState.WAITING) == (False, {"a"})
     assert beat("a") == (True, {"b"})
     postgres.sql(LAPSE, database_url)
     assert beat("b") == (True, set())
-    assert beat("a", State.HOLDING) == (False, {"b"})
+    assert beat("a", DutyState.HOLDING) == (False, {"b"})
     beat.boards["b"].withdraw()
     assert beat("a") == (True, set())
     assert [each.is_on_duty for each in read_replicas(server_url)] == [True]
@@ -48,7 +48,7 @@ def test_it_passes_on_when_it_is_given_up_or_lapses(beat, postgres, database_url
 
 def test_of_many_that_bid_at_once_one_gets_it(beat, postgres, database_url):
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda name: beat(name, State.WAITING), beat.boards))
+        list(pool.map(lambda name: beat(name, DutyState.WAITING), beat.boards))
         for _ in range(10):
             postgres.sql(LAPSE, database_url)
             assert sum(granted for granted, _ in pool.map(beat, beat.boards)) == 1

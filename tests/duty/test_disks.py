@@ -2,7 +2,7 @@
 
 import json
 
-from ruview_actors.access.trail import Entry, Trail
+from ruview_actors.access.trail import AuditEntry, Trail
 from ruview_actors.model.times import DAY_MS, now_ms
 from tests.duty.asking import alerted, fall, grant_all, is_ready, stored_falls, wait_until_sent
 from tests.support.frames import bfld_update, edge_vitals
@@ -89,7 +89,7 @@ def test_a_shorter_retention_frees_a_full_disk(disk, home, upstream, webhook):
     trail = Trail(audit := home.path / "audit.db")
     for _ in range(50):
         trail.append(
-            [Entry(now_ms() - 9 * DAY_MS, "carer", "node.list", "1", True, "granted")] * 1000
+            [AuditEntry(now_ms() - 9 * DAY_MS, "carer", "node.list", "1", True, "granted")] * 1000
         )
     trail.close()
     home.configure(f"{webhook.rule()}[audit]\nretention_days = 7")

@@ -4,7 +4,15 @@ import random
 
 import pytest
 
-from ruview_actors.duty.handover import BEAT_S, TRANSITIONS, Contender, Moment, Rank, Sight, State
+from ruview_actors.duty.handover import (
+    BEAT_S,
+    TRANSITIONS,
+    Contender,
+    DutyState,
+    Moment,
+    Rank,
+    Situation,
+)
 
 STEP_S = 0.05
 
@@ -76,7 +84,7 @@ def test_never_two_on_duty_and_soon_the_best_placed(seed):
 
 
 def test_a_process_that_cannot_reach_the_others_acts():
-    assert {row[Sight.BLIND] for row in TRANSITIONS.values()} == {State.ALONE}
+    assert {row[Situation.BLIND] for row in TRANSITIONS.values()} == {DutyState.ALONE}
     contender = Contender("a")
     contender.claim(Rank(), (), Moment(0, 0))
     contender.see(None, Moment(0, 0))

@@ -94,11 +94,11 @@ def test_a_serve_with_a_wrong_address_does_not_deafen_a_stdio_with_the_right_one
 
 def test_only_a_reader_of_the_home_gets_in_and_only_serve_is_believed(home):
     with home.serve():
-        (door,) = (home.path / "run").glob("*.door")
-        assert not (door.stat().st_mode | door.parent.stat().st_mode) & 0o077
-        version, port, secret, answer = door.read_bytes().split()
+        (port_file,) = (home.path / "run").glob("*.port")
+        assert not (port_file.stat().st_mode | port_file.parent.stat().st_mode) & 0o077
+        version, port, secret, answer = port_file.read_bytes().split()
         with socket.create_connection(("127.0.0.1", int(port))) as stranger:
             stranger.sendall(b"0" * 64 + b" " + b"local".hex().encode() + b"  \n")
             assert stranger.recv(100) == b""
-        door.write_bytes(b" ".join((version, port, secret, answer[::-1])))
+        port_file.write_bytes(b" ".join((version, port, secret, answer[::-1])))
         assert "started for this command" in home.run("call", "node.list").stderr

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from ruview_actors.access.audit import SEAL_INTERVAL_S
-from ruview_actors.access.trail import SEVERAL, Entry, Tampered, Trail
+from ruview_actors.access.trail import SEVERAL, AuditEntry, Tampered, Trail
 from ruview_actors.model.times import now_ms
 
 
@@ -21,7 +21,7 @@ def trail(place):
 
 def asking(agent, nodes, allowed=True, tool="primitives.all_active"):
     reason = "granted" if allowed else "not granted: primitives"
-    return [Entry(now_ms(), agent, tool, str(node), allowed, reason) for node in nodes]
+    return [AuditEntry(now_ms(), agent, tool, str(node), allowed, reason) for node in nodes]
 
 
 def rows(trail, agent):

@@ -1,9 +1,10 @@
 """Replicas on several machines act as one home."""
 
 import json
+from urllib.request import urlopen
 
 from tests.duty.asking import is_ready
-from tests.replicas.network import DATABASE
+from tests.replicas.network import DATABASE, SERVICES, ip
 from tests.support.faults import frozen
 from tests.support.upstream import wait_for
 
@@ -54,7 +55,18 @@ def test_a_holder_that_is_cut_off_alerts_but_denies_agents(cluster):
         assert (is_ready(holder.server), is_ready(other.server)) == (False, True)
         wait_for(lambda: "cannot be confirmed" in holder.attempt("node.list").get("message", ""))
         assert other.answers()
+        with urlopen(f"{holder.server.base_url}/healthz") as answer:
+            assert answer.status == 200
     cluster.settled()
     (stored,) = cluster.stored_falls()
     told = sorted((alert["stored"], alert["event_id"]) for alert in cluster.alerts(1))
     assert told == [(False, stored["event_id"]), (True, stored["event_id"])]
+
+
+def test_a_holder_that_cannot_reach_the_destination_gives_way(cluster):
+    holder, other = cluster.start(2)
+    with holder.entered():
+        ip(f"rule add to {SERVICES} ipproto tcp dport {cluster.webhook.port} unreachable")
+    cluster.fall(1)
+    cluster.wait_until_sent(1)
+    assert (len(cluster.alerts(1)), other.is_leading()) == (1, True)

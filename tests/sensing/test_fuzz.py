@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from ruview_actors.model.readings import PRIMITIVE_SPELLINGS, Node
 from ruview_actors.sensing.ingest.merge import Merger
-from ruview_actors.sensing.ingest.poses import Scene
+from ruview_actors.sensing.ingest.poses import ServerPoses
 from ruview_actors.sensing.links.broker import BrokerMessages
 from ruview_actors.sensing.wire.frames import decode_frame
 from ruview_actors.sensing.wire.stream import Stream
@@ -64,7 +64,7 @@ def damaged_frames(draw):
 
 class Checker:
     def __init__(self):
-        self._scene, self._mergers = Scene(), {}
+        self._scene, self._mergers = ServerPoses(), {}
 
     def take(self, news, now):
         for seen in news:

@@ -5,7 +5,7 @@ import random
 from ruview_actors.model.readings import Keypoint, Person, Poses
 from ruview_actors.sensing.wire.skeletons import KEYPOINT_NAMES
 from ruview_actors.vectors.embedding import embed
-from ruview_actors.vectors.entry import PACKED, SUPPLIED, Entry
+from ruview_actors.vectors.entry import PACKED, SUPPLIED, PoseEntry
 
 
 def keypoints(seed, scale=1.0, shift=0.0):
@@ -27,7 +27,7 @@ def embedding(seed):
 
 def entry(seed, node_id="1", *, origin=SUPPLIED, simulator=False):
     """Its timestamp is its seed."""
-    return Entry(node_id, origin, simulator, 0, seed, PACKED.pack(*embedding(seed)))
+    return PoseEntry(node_id, origin, simulator, 0, seed, PACKED.pack(*embedding(seed)))
 
 
 def live(seed, node_id="1", **options):

@@ -9,7 +9,7 @@ import trio
 
 from ruview_actors.vectors import exact, index
 from ruview_actors.vectors.collection import Collection
-from ruview_actors.vectors.entry import SUPPLIED, Entry, View
+from ruview_actors.vectors.entry import SUPPLIED, PoseEntry, View
 from ruview_actors.vectors.index import Index
 from ruview_actors.vectors.table import WAITING
 
@@ -39,7 +39,7 @@ def filled(vectors, *, origin=SUPPLIED, into=None, first=0):
     into = into or Index(Collection(100_000))
     for row, vector in enumerate(vectors, first):
         node_id = str(row % 2) if row % 1000 else "rare"
-        into.collection.add(Entry(node_id, origin, False, 0, row, vector.tobytes()))
+        into.collection.add(PoseEntry(node_id, origin, False, 0, row, vector.tobytes()))
     return into
 
 

@@ -29,7 +29,7 @@ def check_access(settings: Settings) -> Iterator[Finding]:
         Admission(http, http.port)
         tls_context(http)
         if http.oauth:
-            from ruview_actors.server.oauth.door import Issuer
+            from ruview_actors.server.oauth.bearers import Issuer
 
             Issuer(http)
     except SetupError as error:

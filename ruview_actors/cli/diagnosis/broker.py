@@ -9,7 +9,7 @@ from ruview_actors.model.nodes import named_nodes
 from ruview_actors.model.text import quoted
 from ruview_actors.model.times import now_ms
 from ruview_actors.network.failures import LinkError
-from ruview_actors.network.mqtt import LOGIN_REFUSED, Message, open_mqtt
+from ruview_actors.network.mqtt import LOGIN_REFUSED, MqttMessage, open_mqtt
 from ruview_actors.network.tcp import is_listening
 from ruview_actors.sensing.links.broker import BrokerMessages
 from ruview_actors.sensing.wire.topics import parse_topic, topic_filters
@@ -30,7 +30,7 @@ class _Topics:
         self._prefix = prefix
         self._messages = BrokerMessages(Thresholds().fall_risk_score)
 
-    def add(self, message: Message) -> None:
+    def add(self, message: MqttMessage) -> None:
         if topic := parse_topic(message.topic, self._prefix):
             self.ours += 1
             with suppress(Malformed):

@@ -8,7 +8,7 @@ from ruview_actors.model.readings import HOME_ASSISTANT
 from ruview_actors.model.text import first_of
 from ruview_actors.network.failures import LinkError
 from ruview_actors.sensing.links.home_assistant import TOKEN_REFUSED, open_entities
-from ruview_actors.sensing.wire.home_assistant import State, is_on
+from ruview_actors.sensing.wire.home_assistant import EntityState, is_on
 from ruview_actors.settings.config import Config
 from ruview_actors.settings.sensors import SensorEntry, SensorKind
 
@@ -68,7 +68,7 @@ async def check_home_assistant(config: Config) -> LinkCheck:
 
 
 def _check_sensor(
-    name: str, sensor: SensorEntry, state: State | None, unused: Mapping[str, State]
+    name: str, sensor: SensorEntry, state: EntityState | None, unused: Mapping[str, EntityState]
 ) -> Finding | None:
     about, section = f"{sensor.entity} (sensor {name})", f"[sensors.{name}]"
     if state is None:
@@ -90,7 +90,7 @@ def _check_sensor(
     return _found("problem", "entity_unusable", f"{about} is neither on nor off", fix)
 
 
-def suitable_entities(unused: Mapping[str, State]) -> Iterator[tuple[str, SensorKind]]:
+def suitable_entities(unused: Mapping[str, EntityState]) -> Iterator[tuple[str, SensorKind]]:
     for entity, state in sorted(unused.items()):
         domain, _, name = entity.partition(".")
         device_class = state.attributes.device_class if state.attributes else None

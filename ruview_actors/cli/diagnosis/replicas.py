@@ -13,7 +13,7 @@ from ruview_actors.storage.sql import StorageError
 def check_replicas(settings: Settings) -> Iterator[Finding]:
     try:
         replicas = read_replicas(url) if (url := settings.home.data_url) else []
-        own = set(RouteTable(routes_of(settings)).fall_keys) if replicas else set()
+        own = set(RouteTable(routes_of(settings)).incident_keys) if replicas else set()
     except (StorageError, SetupError):
         return  # reported with the stores and the settings
     if others := sum(replica.rules != own for replica in replicas):

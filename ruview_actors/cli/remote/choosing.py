@@ -13,7 +13,7 @@ from ruview_actors.model.errors import SetupError
 from ruview_actors.model.readings import ROUND_S
 from ruview_actors.model.text import folded
 from ruview_actors.network.tcp import is_listening
-from ruview_actors.relay.door import knock
+from ruview_actors.relay.local_port import connect_to_serve
 from ruview_actors.settings.addresses import local_host
 from ruview_actors.settings.home import Home
 from ruview_actors.settings.resolved import load_settings
@@ -39,9 +39,9 @@ async def _choose(target: Target) -> AbstractAsyncContextManager[Remote]:
 
         return open_url(url, target.token)
     data_dir = str(Home.locate(os.environ).data_dir)
-    if (door := await trio.to_thread.run_sync(knock, data_dir, agent)) is None:
+    if (to_serve := await trio.to_thread.run_sync(connect_to_serve, data_dir, agent)) is None:
         load_settings(os.environ)  # for its errors, which the child would only log
-    return open_lines(agent, door)
+    return open_lines(agent, to_serve)
 
 
 async def _local_bridge() -> str | None:

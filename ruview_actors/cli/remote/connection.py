@@ -32,7 +32,7 @@ class NeedsToken(SetupError):
     """A bridge turned down our token, or our lack of one."""
 
 
-class Tool(msgspec.Struct, rename="camel"):
+class ListedTool(msgspec.Struct, rename="camel"):
     name: str
     input_schema: dict[str, Any]
 
@@ -56,7 +56,7 @@ class Remote(ABC):
     is_own = False  # started for this command, so it knows nothing at first
 
     @abstractmethod
-    async def tools(self) -> list[Tool]: ...
+    async def tools(self) -> list[ListedTool]: ...
 
     @abstractmethod
     async def _call(self, name: str, arguments: Answer, within_s: float) -> tuple[str, bool]:

@@ -12,11 +12,11 @@ from typing import Any
 import msgspec
 import trio
 
-from ruview_actors.cli.remote.connection import CONNECT_S, Answer, Lost, Remote, Tool
+from ruview_actors.cli.remote.connection import CONNECT_S, Answer, ListedTool, Lost, Remote
 from ruview_actors.cli.remote.target import import_path, stdio_command
 from ruview_actors.model.errors import SetupError, ungrouped
 from ruview_actors.model.text import printable
-from ruview_actors.relay.door import SILENCE_S
+from ruview_actors.relay.local_port import SILENCE_S
 
 _BROKEN = (trio.BrokenResourceError, trio.ClosedResourceError)
 _LAST_WORK_S = 10.0
@@ -31,8 +31,10 @@ class LineRemote(Remote):
         self._sending = trio.Lock()
         self._has_stopped = False
 
-    async def tools(self) -> list[Tool]:
-        return msgspec.convert((await self._ask("tools/list", {}, CONNECT_S))["tools"], list[Tool])
+    async def tools(self) -> list[ListedTool]:
+        return msgspec.convert(
+            (await self._ask("tools/list", {}, CONNECT_S))["tools"], list[ListedTool]
+        )
 
     async def _call(self, name: str, arguments: Answer, within_s: float) -> tuple[str, bool]:
         result = await self._ask("tools/call", {"name": name, "arguments": arguments}, within_s)
@@ -66,10 +68,12 @@ class LineRemote(Remote):
                 raise trio.ClosedResourceError
             await self._sender.send_all(msgspec.json.encode({"jsonrpc": "2.0", **message}) + b"\n")
 
-    async def keep(self, door: socket.socket | None, task_status: trio.TaskStatus[None]) -> None:
-        if door:
+    async def keep(
+        self, to_serve: socket.socket | None, task_status: trio.TaskStatus[None]
+    ) -> None:
+        if to_serve:
             self.label = f"the running `serve`, as the agent `{self._agent}`"
-            async with trio.SocketStream(trio.socket.from_stdlib_socket(door)) as stream:
+            async with trio.SocketStream(trio.socket.from_stdlib_socket(to_serve)) as stream:
                 self._sender = stream
                 task_status.started()
                 await self._read(stream, SILENCE_S)
@@ -85,7 +89,7 @@ class LineRemote(Remote):
         assert child.stdin and child.stdout  # noqa: PT018
         try:
             self._sender = child.stdin
-            if not door:
+            if not to_serve:
                 task_status.started()
             await self._read(child.stdout, math.inf)
             self._has_stopped = True
@@ -112,13 +116,13 @@ class LineRemote(Remote):
 
 @asynccontextmanager
 async def open_lines(
-    agent: str, door: socket.socket | None, *, demo: bool = False
+    agent: str, to_serve: socket.socket | None, *, demo: bool = False
 ) -> AsyncIterator[Remote]:
     remote = LineRemote(agent, demo=demo)
     with ungrouped():
         async with trio.open_nursery() as nursery:
-            await nursery.start(remote.keep, door)
-            if not door:
+            await nursery.start(remote.keep, to_serve)
+            if not to_serve:
                 await remote.tools()  # the time for an answer does not cover a start
             yield remote
             nursery.cancel_scope.cancel()

@@ -15,10 +15,10 @@ from ruview_actors.cli.remote.connection import (
     ANSWER_S,
     CONNECT_S,
     Answer,
+    ListedTool,
     Lost,
     NeedsToken,
     Remote,
-    Tool,
 )
 from ruview_actors.model.errors import SetupError, ungrouped
 from ruview_actors.model.text import printable
@@ -39,10 +39,10 @@ class WebRemote(Remote):
         self.label = url
         self._response: httpx2.Response | None = None
 
-    async def tools(self) -> list[Tool]:
+    async def tools(self) -> list[ListedTool]:
         with self._reporting(_SILENCE_S):
             listed = await self.client.list_tools()
-        return [Tool(each.name, each.input_schema) for each in listed.tools]
+        return [ListedTool(each.name, each.input_schema) for each in listed.tools]
 
     async def _call(self, name: str, arguments: Answer, within_s: float) -> tuple[str, bool]:
         with self._reporting(within_s):

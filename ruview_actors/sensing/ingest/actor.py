@@ -7,7 +7,7 @@ import trio
 from ruview_actors.model.readings import Node
 from ruview_actors.sensing.cache import Cache
 from ruview_actors.sensing.ingest.merge import Merger
-from ruview_actors.sensing.ingest.poses import Scene
+from ruview_actors.sensing.ingest.poses import ServerPoses
 from ruview_actors.sensing.observations import Observation
 from ruview_actors.sensing.wire.values import Malformed
 from supervisors import Child, Context, Ref
@@ -20,12 +20,12 @@ class Ingest:
     besides each one that holds a fall, a change of presence or a published primitive.
     """
 
-    def __init__(self, node: Node, cache: Cache, scene: Scene) -> None:
+    def __init__(self, node: Node, cache: Cache, poses: ServerPoses) -> None:
         self.ref: Ref[Observation] = Ref(capacity=_CAPACITY)
         self.node = node  # as last published
         # Falls not yet published. They outlive the actor, whose mailbox does not.
         self.falls: deque[Observation] = deque(maxlen=2 * _CAPACITY + 2)
-        self._cache, self._scene = cache, scene
+        self._cache, self._poses = cache, poses
         self._has_run = self._has_published = False
 
     def child(self) -> Child:
@@ -75,12 +75,12 @@ class Ingest:
             await self._publish(merger.node, now)
         if posed and posed.skeletons:
             try:
-                if poses := self._scene.poses(self.node, posed, posed.skeletons):
+                if poses := self._poses.poses(self.node, posed, posed.skeletons):
                     await self._cache.ref.deliver(poses)
             except Malformed:
                 counts["malformed"] += 1
 
     async def _publish(self, node: Node, now: float) -> None:
-        self._scene.note(node, now)
+        self._poses.note(node, now)
         await self._cache.ref.deliver(node)
         self.node, self._has_published = node, True

@@ -7,7 +7,7 @@ from ruview_actors.sensing.observations import Observation, Skeletons
 from ruview_actors.sensing.wire.skeletons import read_persons
 
 
-class Scene:
+class ServerPoses:
     def __init__(self) -> None:
         self._sensing: dict[str, Presence] = {}  # by node; those whose last packet sensed someone
         self._at = -math.inf

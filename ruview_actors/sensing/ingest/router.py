@@ -15,7 +15,7 @@ from ruview_actors.model.nodes import NodeId
 from ruview_actors.model.readings import Node
 from ruview_actors.sensing.cache import Cache
 from ruview_actors.sensing.ingest.actor import Ingest
-from ruview_actors.sensing.ingest.poses import Scene
+from ruview_actors.sensing.ingest.poses import ServerPoses
 from ruview_actors.sensing.ingest.pseudonyms import Pseudonyms
 from ruview_actors.sensing.observations import Observation
 from ruview_actors.settings.resolved import Settings
@@ -33,7 +33,7 @@ class Router:
         self._cache, self._policy = cache, policy
         self._arrival = (clock or Clock(settings.home)).arrival
         self._pseudonyms = Pseudonyms(settings.home)
-        self._scenes: defaultdict[tuple[str, bool], Scene] = defaultdict(Scene)
+        self._poses: defaultdict[tuple[str, bool], ServerPoses] = defaultdict(ServerPoses)
         self._nodes: dict[str, Ingest] = {}
         self._routes: dict[tuple[str, str, bool], Ingest] = {}
         self._fall_came = trio.Event()
@@ -97,8 +97,8 @@ class Router:
         local = await self._pseudonyms.id_of(seen.node) if seen.free_id else seen.node
         node = Node.unheard(str(NodeId(server, local)))
         if node.node_id not in self._nodes and len(self._nodes) < MAX_NODES:
-            scene = self._scenes[server, node.simulator]
-            self._nodes[node.node_id] = Ingest(node, self._cache, scene)
+            poses = self._poses[server, node.simulator]
+            self._nodes[node.node_id] = Ingest(node, self._cache, poses)
         if ingest := self._nodes.get(node.node_id):
             self._routes[server, seen.node, seen.free_id] = ingest
         return ingest

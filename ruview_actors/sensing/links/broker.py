@@ -7,7 +7,7 @@ import trio
 from ruview_actors.model.readings import Upstream
 from ruview_actors.model.times import now_ms
 from ruview_actors.network.failures import LinkError
-from ruview_actors.network.mqtt import LOGIN_REFUSED, Message, open_mqtt
+from ruview_actors.network.mqtt import LOGIN_REFUSED, MqttMessage, open_mqtt
 from ruview_actors.network.tcp import is_listening
 from ruview_actors.sensing.cache import Cache
 from ruview_actors.sensing.ingest.router import Router
@@ -115,7 +115,7 @@ class BrokerLink:
             raise
 
     async def _read(
-        self, messages: BrokerMessages, message: Message, now: float, wall_ms: int
+        self, messages: BrokerMessages, message: MqttMessage, now: float, wall_ms: int
     ) -> None:
         self._counts["mqtt_messages"] += not self._router.paused
         if (topic := parse_topic(message.topic, self._broker.prefix)) is None:

@@ -52,7 +52,7 @@ _ENTITIES: dict[str, tuple[str, msgspec.json.Decoder[Any]]] = {
 }
 
 
-class _Event(Struct):
+class _ArrivingScan(Struct):
     at: float
     timestamp_ms: int
     message: ScanMessage
@@ -60,7 +60,7 @@ class _Event(Struct):
 
 class _Source(Struct):
     stamp: float | None = None
-    event: _Event | None = None  # the one whose topics are arriving
+    event: _ArrivingScan | None = None  # the one whose topics are arriving
 
 
 class Scans:
@@ -89,7 +89,7 @@ class Scans:
         if stamp is not None and stamp == source.stamp:
             return []
         source.stamp = stamp
-        return [_observation(node, _Event(now, wall_ms, message))]
+        return [_observation(node, _ArrivingScan(now, wall_ms, message))]
 
     def read_entity(
         self, node: str, entity: str, payload: bytes, now: float, wall_ms: int
@@ -107,7 +107,7 @@ class Scans:
             or now - event.at > MIN_FRESH_S
         ):
             finished = self._finish(node)
-            event = source.event = _Event(now, wall_ms, ScanMessage())
+            event = source.event = _ArrivingScan(now, wall_ms, ScanMessage())
         setattr(event.message, field, value)
         self._due.setdefault(node, now + RISK_WAIT_S)
         return finished + self._finish(node) if entity == "identity_risk" else finished
@@ -144,7 +144,7 @@ class Scans:
         return self._sources[node]
 
 
-def _observation(node: str, event: _Event) -> Observation:
+def _observation(node: str, event: _ArrivingScan) -> Observation:
     message = event.message
     inferred = 3 if message.identity_risk_score is None else 2
     level = inferred if message.privacy_class is None else privacy_class(message.privacy_class)

@@ -21,7 +21,7 @@ from msgspec import Struct
 from ruview_actors.model.readings import PRIMITIVE_SPELLINGS, Device, Source
 from ruview_actors.sensing.observations import Observation
 from ruview_actors.sensing.wire.payloads import (
-    State,
+    EntityPayload,
     read_entity_id,
     read_online,
     read_primitive,
@@ -134,7 +134,7 @@ class Entities:
             seen.primitives = {primitive: None}
 
     def _read_live(
-        self, topic: EntityTopic, state: State, device: _Device, seen: Observation
+        self, topic: EntityTopic, state: EntityPayload, device: _Device, seen: Observation
     ) -> None:
         slug, unix_s = topic.slug, state.unix_s
         previous_s, device.stamps[slug] = device.stamps.get(slug), unix_s
@@ -187,7 +187,7 @@ class Entities:
         return self._proof
 
 
-def _read_figure(slug: str, state: State, device: _Device, seen: Observation) -> None:
+def _read_figure(slug: str, state: EntityPayload, device: _Device, seen: Observation) -> None:
     seen.source = Source.MQTT
     confidence = state.confidence if device.is_later else None
     if slug == "breathing_rate":

@@ -41,7 +41,7 @@ class Attributes(Struct, gc=False):
     published_by: object = None
 
 
-class State(Struct, gc=False):
+class EntityState(Struct, gc=False):
     """An entity's state or, in a change, the parts of it that changed."""
 
     state: str | None = field(default=None, name="s")
@@ -54,25 +54,25 @@ class State(Struct, gc=False):
 
 
 class _Change(Struct, gc=False):
-    new: State = field(default_factory=State, name="+")
+    new: EntityState = field(default_factory=EntityState, name="+")
 
 
 class Update(Struct, gc=False):
-    added: dict[str, State] = field(default_factory=dict, name="a")
+    added: dict[str, EntityState] = field(default_factory=dict, name="a")
     changed: dict[str, _Change] = field(default_factory=dict, name="c")
     removed: list[str] = field(default_factory=list, name="r")
 
 
-class Message(Struct, gc=False):
+class HomeAssistantMessage(Struct, gc=False):
     type: str
     success: bool = True
     event: Update | None = None
 
 
-_messages: msgspec.json.Decoder[Message] = decoder_of(Message)
+_messages: msgspec.json.Decoder[HomeAssistantMessage] = decoder_of(HomeAssistantMessage)
 
 
-def decode_message(message: str | bytes) -> Message:
+def decode_message(message: str | bytes) -> HomeAssistantMessage:
     """Raises Malformed."""
     return decode(_messages, message)
 
@@ -123,7 +123,7 @@ class SensorStates:
 
     def read(self, update: Update, now: float, wall_ms: int) -> Iterator[Observation]:
         news = update.added | {entity_id: each.new for entity_id, each in update.changed.items()}
-        news |= {entity_id: State("unavailable") for entity_id in update.removed}
+        news |= {entity_id: EntityState("unavailable") for entity_id in update.removed}
         for entity_id, new in news.items():
             if (entity := self._entities.get(entity_id)) is None:
                 continue

@@ -15,7 +15,7 @@ _WORDS = {"on": True, "true": True, "off": False, "false": False}
 _PUBLISHED = "As published by RuView, which gives no reason that can be passed on."
 
 
-class State(Struct, gc=False):
+class EntityPayload(Struct, gc=False):
     """Every entity's keys in one. Free text such as `explanation` may hold a rate: it is unread."""
 
     state: bool | str | float | None = None
@@ -44,15 +44,15 @@ class _Discovery(Struct):
     object_id: str = ""
 
 
-_states = msgspec.json.Decoder(State)
+_states = msgspec.json.Decoder(EntityPayload)
 _discoveries = msgspec.json.Decoder(_Discovery)
 
 
-def read_state(payload: bytes) -> State:
+def read_state(payload: bytes) -> EntityPayload:
     """JSON, or a bare ON or OFF. Raises Malformed."""
     if payload.lstrip().startswith(b"{"):
         return decode(_states, payload)
-    state = State(payload.strip().decode("ascii", "replace"))
+    state = EntityPayload(payload.strip().decode("ascii", "replace"))
     if state.on is None:
         raise Malformed
     return state
@@ -66,7 +66,7 @@ def read_online(payload: bytes) -> bool:
     return word == b"online"
 
 
-def read_primitive(primitive: Primitive, state: State, high_risk: float) -> PrimitiveState:
+def read_primitive(primitive: Primitive, state: EntityPayload, high_risk: float) -> PrimitiveState:
     """Raises Malformed."""
     if primitive is Primitive.FALL_RISK_ELEVATED:
         score = state.state if isinstance(state.state, float) else state.score

@@ -54,7 +54,7 @@ class RoomCard(Struct, kw_only=True):
     sensors: list[NodeSummary]
 
 
-class Rates(Struct):
+class RatesShown(Struct):
     node_id: str
     label: str
     breathing: object | None  # None: not granted for this node
@@ -69,7 +69,7 @@ class UnlistedFall(Struct):
     is_recent: bool
 
 
-class Switch(Struct):
+class SwitchShown(Struct):
     until: str | None
     keep_falls: bool = False
 
@@ -83,15 +83,15 @@ class Live(Struct, kw_only=True):
     headline: Headline
     may_acknowledge: list[str] = []  # event ids
     may_switch: bool
-    pause: Switch | None = None
-    away: Switch | None = None
+    pause: SwitchShown | None = None
+    away: SwitchShown | None = None
     incidents: list[Event] = []  # open, oldest first
     more_incidents: int = 0
     unlisted_falls: list[UnlistedFall] = []
     rooms: list[RoomCard] = []
     notices: list[str] = []
     checks: list[Check] = []
-    rates: list[Rates] = []
+    rates: list[RatesShown] = []
     no_rates: str = "No sensor that you may see has given a rate."  # why, if there are none
     poses: list[object] = []
     withheld: dict[str, Withheld] = {}  # by part
@@ -150,7 +150,7 @@ def _look(call: Call, bridge: Bridge, parts: _Parts) -> Live:
         return answer
     if rules.pause:
         answer.mode = "paused"
-        answer.pause = Switch(_time(call, rules.pause.until_ms), rules.keep_falls)
+        answer.pause = SwitchShown(_time(call, rules.pause.until_ms), rules.keep_falls)
         return answer
     _fill(answer, call, bridge, parts)
     return answer
@@ -198,7 +198,7 @@ def _fill(answer: Live, call: Call, bridge: Bridge, parts: _Parts) -> None:
         zone=call.settings.time_zone,
     )
     if away and snapshot.care.away and sensed != NO_NODES:
-        answer.away = Switch(_time(call, away.until_ms))
+        answer.away = SwitchShown(_time(call, away.until_ms))
     answer.notices = notices(
         bridge,
         links=nodes.node_list.handler(parts.call_of(nodes.node_list), NoArguments()).upstreams
@@ -298,7 +298,7 @@ def _add_bodies(answer: Live, call: Call, snapshot: Snapshot, parts: _Parts) -> 
             if len(view.room.nodes) > 1:
                 label += f", {call.settings.layout.names.get(node_id, f'sensor {node_id}')}"
             rates = [parts.read(source, node) if node_id in on else None for source, on in sources]
-            answer.rates.append(Rates(node_id, label, *rates))
+            answer.rates.append(RatesShown(node_id, label, *rates))
             shown += [source.needs[0] for source, on in sources if node_id in on]
         is_new = node.server not in servers and view.heard and call.cache.poses_of(node)
         if is_new and node_id in posed and parts.call_of(pose.pose_latest).covers(node_id):

@@ -47,7 +47,7 @@ _ACTIONS = {  # in the trail, but not in the catalogue
 }
 
 
-class Span(StrEnum):
+class TimeSpan(StrEnum):
     NIGHT = "night"
     HOUR = "1h"
     DAY = "24h"
@@ -57,10 +57,10 @@ class Span(StrEnum):
 
 @attrs.define
 class SpanArguments:
-    span: Span
+    span: TimeSpan
 
 
-class Run(Struct, array_like=True):
+class StateRun(Struct, array_like=True):
     """Minutes from the start of the timeline in which a room's state did not change."""
 
     state: str  # empty, still, moving or gap
@@ -68,7 +68,7 @@ class Run(Struct, array_like=True):
     end: int
 
 
-class Visit(Struct):
+class VisitShown(Struct):
     start: str
     end: str
 
@@ -81,8 +81,8 @@ class Lane(Struct, kw_only=True):
     empty_s: int
     no_data_s: int
     partial_s: int
-    runs: list[Run]
-    visits: list[Visit]
+    runs: list[StateRun]
+    visits: list[VisitShown]
     gaps: list[Gap]
     falls: list[Event]
 
@@ -96,13 +96,13 @@ class Timeline(Struct, kw_only=True):
     omitted_rooms: int
 
 
-class Night(Struct, kw_only=True):
+class NightShown(Struct, kw_only=True):
     since: str
     until: str
     partial: bool
     to_bed_at: str | None
     up_at: str | None
-    visits: list[tuple[str, Visit]]  # to a bathroom, by its name
+    visits: list[tuple[str, VisitShown]]  # to a bathroom, by its name
     gaps: list[tuple[str, Gap]]  # in a bathroom, where a visit may have been missed
 
 
@@ -128,8 +128,8 @@ async def timeline(call: Call, arguments: SpanArguments, *, bridge: Bridge) -> T
     """Each room, minute by minute, for the latest night, hour or day."""
     _require(bridge, history_summary)
     settings, history, zone = call.settings, bridge.history, call.settings.time_zone
-    since, until = "1h" if arguments.span is Span.HOUR else "24h", None
-    if arguments.span is Span.NIGHT:
+    since, until = "1h" if arguments.span is TimeSpan.HOUR else "24h", None
+    if arguments.span is TimeSpan.NIGHT:
         now = datetime.fromtimestamp(now_ms() / 1000, zone)
         evening = now.date() - timedelta(days=now.hour < _TONIGHT_FROM)
         since, until = f"{evening}T{_NIGHT_STARTS}:00", f"{evening + timedelta(1)}T{_NIGHT_ENDS}:00"
@@ -164,7 +164,7 @@ async def timeline(call: Call, arguments: SpanArguments, *, bridge: Bridge) -> T
                 no_data_s=room.no_data_s,
                 partial_s=room.partial_s or 0,
                 runs=runs,
-                visits=[Visit(edges[first], edges[end]) for first, end in _visits(runs)],
+                visits=[VisitShown(edges[first], edges[end]) for first, end in _visits(runs)],
                 gaps=room.gaps,
                 falls=falls,
             )
@@ -183,9 +183,9 @@ async def timeline(call: Call, arguments: SpanArguments, *, bridge: Bridge) -> T
 
 
 @tool("dashboard.night", "The dashboard's night", Scope.HISTORY, reach=Reach.GRANTED)
-async def night(call: Call, _: NoArguments, *, bridge: Bridge) -> Night:
+async def night(call: Call, _: NoArguments, *, bridge: Bridge) -> NightShown:
     """The latest night: to bed, each visit to a bathroom, and up."""
-    drawn: Timeline = await timeline.handler(call, SpanArguments(Span.NIGHT), bridge=bridge)
+    drawn: Timeline = await timeline.handler(call, SpanArguments(TimeSpan.NIGHT), bridge=bridge)
     evening, days = datetime.fromisoformat(drawn.since).date(), {}
     with suppress(Refusal):
         answer = await bridge.call_as(call.who, "history.days", {"since": str(evening)})
@@ -201,7 +201,7 @@ async def night(call: Call, _: NoArguments, *, bridge: Bridge) -> Night:
     visits = [
         (b.name, each) for b in bathrooms for each in b.visits if in_bed(each.start, each.end)
     ]
-    return Night(
+    return NightShown(
         since=drawn.since,
         until=drawn.until,
         partial=drawn.partial,
@@ -212,7 +212,7 @@ async def night(call: Call, _: NoArguments, *, bridge: Bridge) -> Night:
     )
 
 
-def _runs(room: RoomSummary) -> Iterator[Run]:
+def _runs(room: RoomSummary) -> Iterator[StateRun]:
     shares = zip(room.moving_pct, room.occupied_pct, room.no_data_pct, strict=True)
     states = (
         "moving" if moving else "still" if occupied else "gap" if unknown else "empty"
@@ -221,11 +221,11 @@ def _runs(room: RoomSummary) -> Iterator[Run]:
     first = 0
     for state, minutes in groupby(states):
         end = first + len(list(minutes))
-        yield Run(state, first, end)
+        yield StateRun(state, first, end)
         first = end
 
 
-def _visits(runs: list[Run]) -> Iterator[tuple[int, int]]:
+def _visits(runs: list[StateRun]) -> Iterator[tuple[int, int]]:
     for occupied, group in groupby(runs, lambda run: run.state in ("still", "moving")):
         if occupied:
             stay = list(group)
@@ -236,8 +236,8 @@ def _visits(runs: list[Run]) -> Iterator[tuple[int, int]]:
 async def askers(call: Call, arguments: SpanArguments, *, bridge: Bridge) -> Askers:
     """What each agent was told and refused, however many calls it or any other has made."""
     _require(bridge, audit_log)
-    days = {Span.HOUR: 1 / 24, Span.WEEK: 7}.get(arguments.span, 1)
-    since_ms = 0 if arguments.span is Span.ALL else now_ms() - int(days * DAY_MS)
+    days = {TimeSpan.HOUR: 1 / 24, TimeSpan.WEEK: 7}.get(arguments.span, 1)
+    since_ms = 0 if arguments.span is TimeSpan.ALL else now_ms() - int(days * DAY_MS)
     granted, catalogue, audit = call.granted(), bridge.catalogue, call.authority.audit
     known = (*catalogue.tools, *catalogue.resources, *catalogue.prompts, live, *RECORDS)
     titles = _ACTIONS | {operation.name: operation.title for operation in known}

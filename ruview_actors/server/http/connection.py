@@ -33,7 +33,7 @@ _CLOSE = b"Connection: close\r\n"
 Later = Callable[["Connection"], Awaitable[bytes | None]]
 
 
-class Site(Protocol):
+class RequestHandler(Protocol):
     def refusal(self, head: Head) -> bytes | None:
         """The response, if the head alone settles it."""
 
@@ -43,7 +43,7 @@ class Site(Protocol):
 class Pool:
     """What the connections of one server share."""
 
-    def __init__(self, site: Site, poller: Poller, nursery: trio.Nursery) -> None:
+    def __init__(self, site: RequestHandler, poller: Poller, nursery: trio.Nursery) -> None:
         self.site = site
         self.poller = poller
         self.nursery = nursery

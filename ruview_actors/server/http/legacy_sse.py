@@ -16,7 +16,7 @@ from ruview_actors.server.protocol.conversation import Conversation
 from ruview_actors.server.protocol.core import Core
 
 
-class _Messages:
+class _NamedEvents:
     """The stream of this transport, whose events are named and cannot be resumed."""
 
     def __init__(self, connection: Connection) -> None:
@@ -53,7 +53,7 @@ class LegacySse:
         return respond
 
     async def _stream(self, who: Identity, connection: Connection) -> bytes | None:
-        messages = _Messages(connection)
+        messages = _NamedEvents(connection)
         conversation = Conversation(self._core, who, messages, messages.send_event)
         try:
             with self._core.sessions.streams.taken(who.agent):

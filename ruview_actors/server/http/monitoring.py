@@ -10,6 +10,7 @@ import attrs
 import trio
 
 from ruview_actors.access.authority import Denial
+from ruview_actors.access.policy import UNCONFIRMED
 from ruview_actors.access.rules import Identity
 from ruview_actors.access.scopes import DEFAULT_SCOPES
 from ruview_actors.bridge import Bridge
@@ -49,8 +50,11 @@ def monitoring_routes(bridge: Bridge) -> Routes:
     question = gate.question(_metrics, {})
 
     def health() -> bytes:
-        """With no policy, nothing is answered. Any other fault leaves some service."""
-        return _HEALTHY if bridge.policy.rules.problem is None else _UNHEALTHY
+        """With no policy, nothing is answered. A restart cannot bring a lost database back, and
+        would lose the incidents that wait for it.
+        """
+        cause = bridge.policy.rules.problem
+        return _HEALTHY if cause is None or cause.startswith(UNCONFIRMED) else _UNHEALTHY
 
     def readiness() -> bytes:
         return _UNHEALTHY if bridge.readiness.problems() else _HEALTHY

@@ -10,7 +10,7 @@ from itertools import islice
 import trio
 
 from ruview_actors.server.http import responses
-from ruview_actors.server.http.connection import Connection, Pool, Site
+from ruview_actors.server.http.connection import Connection, Pool, RequestHandler
 from ruview_actors.server.http.polling import READ, new_poller
 from supervisors import Child, Context
 
@@ -31,7 +31,7 @@ class HttpTransport:
     def __init__(
         self,
         listener: socket.socket,
-        site: Site,
+        site: RequestHandler,
         capacity: int,
         tls: ssl.SSLContext | None,
         tree_started: trio.Event,

@@ -42,10 +42,10 @@ AgentRoute = Callable[[Head, Identity], Responder]
 Route = AgentRoute | Public | Open
 Routes = Mapping[tuple[str, str], Route]  # by method and path
 # Finds who asks. Its verdict is kept until the rules change, so a responder must notice expiry.
-Door = Callable[[Head, Rules, AgentRoute], bytes | Responder]
+Authenticator = Callable[[Head, Rules, AgentRoute], bytes | Responder]
 
 
-def token_door(head: Head, rules: Rules, route: AgentRoute) -> bytes | Responder:
+def by_token(head: Head, rules: Rules, route: AgentRoute) -> bytes | Responder:
     who = authenticate(head, rules)
     return who if isinstance(who, bytes) else route(head, who)
 
@@ -57,9 +57,9 @@ class Site:
         admission: Admission,
         policy: Policy,
         audit: Audit,
-        door: Door = token_door,
+        authenticator: Authenticator = by_token,
     ) -> None:
-        self._door = door
+        self._authenticator = authenticator
         self._audit = audit
         self._routes = routes
         self._admission = admission
@@ -106,7 +106,7 @@ class Site:
         if isinstance(route, Open):
             return route.route(head)
         if route:
-            return self._door(head, self._policy.rules, route)
+            return self._authenticator(head, self._policy.rules, route)
         if not (methods := ", ".join(method for method, known in self._routes if known == path)):
             return problem(404, "There is nothing at this path. MCP is served at /mcp.")
         if head.method == "OPTIONS" and head.extra_headers:

@@ -36,12 +36,12 @@ _NAMED_BY |= dict.fromkeys(("tasks/get", "tasks/cancel", "tasks/update"), "taskI
 
 def streamable_routes(core: Core) -> Routes:
     def route(action: str) -> Route:
-        return lambda head, who: getattr(_Caller(core, head, who), action)
+        return lambda head, who: getattr(_Requester(core, head, who), action)
 
     return {(method, "/mcp"): route(method.lower()) for method in ("POST", "GET", "DELETE")}
 
 
-class _Caller:
+class _Requester:
     """An agent, and what its request's headers say."""
 
     def __init__(self, core: Core, head: Head, who: Identity) -> None:

@@ -37,7 +37,7 @@ def host_of(uri: str) -> str:
 
 
 @attrs.frozen
-class Client(ClientMixin):
+class OAuthClient(ClientMixin):
     """Every client is public: PKCE proves who began a sign-in, and a secret would add nothing."""
 
     id: str
@@ -46,7 +46,7 @@ class Client(ClientMixin):
     is_known: bool = False  # we, and not a stranger, chose its redirects
 
     @classmethod
-    def described(cls, client_id: str, metadata: Metadata) -> "Client":
+    def described(cls, client_id: str, metadata: Metadata) -> "OAuthClient":
         uris = tuple(filter(is_safe_redirect, metadata.redirect_uris))
         return cls(client_id, metadata.client_name or "An unnamed client", uris)
 
@@ -77,7 +77,7 @@ class Client(ClientMixin):
         return grant_type in ("authorization_code", "refresh_token")
 
 
-def known_clients(home_assistant_url: str | None) -> dict[str, Client]:
+def known_clients(home_assistant_url: str | None) -> dict[str, OAuthClient]:
     """Home Assistant cannot register. The others then need no fetch, which could be held up."""
     own = f"{(home_assistant_url or '').rstrip('/')}/auth/external/callback"
     rows = {
@@ -100,10 +100,10 @@ def known_clients(home_assistant_url: str | None) -> dict[str, Client]:
             "https://chatgpt.com/connector_platform_oauth_redirect",
         ),
     }
-    return {key: Client(key, name, tuple(uris), True) for key, (name, *uris) in rows.items()}
+    return {key: OAuthClient(key, name, tuple(uris), True) for key, (name, *uris) in rows.items()}
 
 
-def register(body: bytes) -> Client:
+def register(body: bytes) -> OAuthClient:
     """The id holds the registration, so there is no table to fill. Raises ValueError.
 
     It needs no signature: whoever could alter it could as well register anew.
@@ -115,14 +115,14 @@ def register(body: bytes) -> Client:
     encoded = base64.urlsafe_b64encode(msgspec.json.encode(kept)).decode().rstrip("=")
     if len(client_id := _REGISTERED + encoded) > MAX_CLIENT_ID:
         raise ValueError("the name and redirect_uris are too long")
-    return Client.described(client_id, kept)
+    return OAuthClient.described(client_id, kept)
 
 
-def registered(client_id: str) -> Client | None:
+def registered(client_id: str) -> OAuthClient | None:
     if not client_id.startswith(_REGISTERED):
         return None
     try:
         encoded = base64.urlsafe_b64decode(client_id.removeprefix(_REGISTERED) + "==")
-        return Client.described(client_id, msgspec.json.decode(encoded, type=Metadata))
+        return OAuthClient.described(client_id, msgspec.json.decode(encoded, type=Metadata))
     except (ValueError, RecursionError):
         return None

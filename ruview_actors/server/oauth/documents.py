@@ -10,7 +10,7 @@ import msgspec
 import trio
 
 from ruview_actors.network.http import open_http_client
-from ruview_actors.server.oauth.clients import Client, Metadata
+from ruview_actors.server.oauth.clients import Metadata, OAuthClient
 
 MAX_BYTES = 10_240
 TIMEOUT_S = 5
@@ -75,13 +75,13 @@ class Documents:
         self._resolve = resolve or partial(look_up, trio.CapacityLimiter(MAX_FETCHES))
         self._get = get
         self._fetching = 0
-        self._kept: dict[str, tuple[float, Client]] = {}
+        self._kept: dict[str, tuple[float, OAuthClient]] = {}
 
-    def kept(self, url: str) -> Client | None:
+    def kept(self, url: str) -> OAuthClient | None:
         until, client = self._kept.get(url, (0, None))
         return client if trio.current_time() < until else None
 
-    async def fetch(self, url: str) -> Client:
+    async def fetch(self, url: str) -> OAuthClient:
         """Raises ValueError, whose text tells nothing of this network."""
         if not (match := _URL.fullmatch(url)) or url == f"https://{match[1]}/":
             raise ValueError("its address must be https, with a public name and a path")
@@ -100,7 +100,7 @@ class Documents:
             raise ValueError("it must repeat its own address as client_id, and give a client_name")
         if len(self._kept) >= MAX_KEPT:
             del self._kept[next(iter(self._kept))]
-        client = Client.described(url, metadata)
+        client = OAuthClient.described(url, metadata)
         self._kept[url] = trio.current_time() + KEPT_S, client
         return client
 

@@ -24,14 +24,19 @@ from ruview_actors.model.errors import SetupError
 from ruview_actors.server.http.connection import Connection
 from ruview_actors.server.http.framing import Head
 from ruview_actors.server.http.responses import response
-from ruview_actors.server.http.site import Door, Open, Responder, Routes
+from ruview_actors.server.http.site import Authenticator, Open, Responder, Routes
 from ruview_actors.server.oauth import clients
-from ruview_actors.server.oauth.clients import SCOPE, Client, host_of, is_loopback_uri
+from ruview_actors.server.oauth.bearers import (
+    MAX_STRANGERS_BODY,
+    RESOURCE_METADATA,
+    Issuer,
+    OAuthAuthenticator,
+)
+from ruview_actors.server.oauth.clients import SCOPE, OAuthClient, host_of, is_loopback_uri
 from ruview_actors.server.oauth.documents import Documents
-from ruview_actors.server.oauth.door import MAX_STRANGERS_BODY, RESOURCE_METADATA, Issuer, OAuthDoor
-from ruview_actors.server.oauth.grants import Flow, Parameters, Reply, holder_of
-from ruview_actors.server.oauth.ledger import Ledger
+from ruview_actors.server.oauth.grants import Flow, OAuthReply, Parameters, holder_of
 from ruview_actors.server.oauth.pages import consent_page, refusal_page
+from ruview_actors.server.oauth.sign_in_cache import SignInCache
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.storage.database import Unavailable
 from ruview_actors.tools.gate.usage import RateLimit
@@ -46,18 +51,20 @@ _GRANT_TYPES = ("authorization_code", "refresh_token")
 
 
 @asynccontextmanager
-async def open_oauth(settings: Settings) -> AsyncIterator[Callable[[Bridge], tuple[Door, Routes]]]:
+async def open_oauth(
+    settings: Settings,
+) -> AsyncIterator[Callable[[Bridge], tuple[Authenticator, Routes]]]:
     """Raises SetupError."""
     issuer = Issuer(settings.config.http)
-    async with aclosing(Ledger(settings.home)) as ledger:
+    async with aclosing(SignInCache(settings.home)) as cache:
         try:
-            await ledger.catch_up()
+            await cache.catch_up()
         except Unavailable as error:
             if not settings.home.config_url:  # falls must alert while the database is lost
                 raise SetupError(str(error)) from None
         yield lambda bridge: (
-            OAuthDoor(issuer, ledger, bridge.policy),
-            Endpoints(bridge, issuer, ledger).routes(),
+            OAuthAuthenticator(issuer, cache, bridge.policy),
+            Endpoints(bridge, issuer, cache).routes(),
         )
 
 
@@ -71,9 +78,9 @@ class _Request:
 
 
 class Endpoints:
-    def __init__(self, bridge: Bridge, issuer: Issuer, ledger: Ledger) -> None:
+    def __init__(self, bridge: Bridge, issuer: Issuer, cache: SignInCache) -> None:
         self._policy, self._audit = bridge.policy, bridge.audit
-        self._issuer, self._ledger = issuer, ledger
+        self._issuer, self._cache = issuer, cache
         assistant = bridge.settings.config.home_assistant
         self._known = clients.known_clients(assistant.url)
         self._documents = Documents()
@@ -144,9 +151,9 @@ class Endpoints:
     async def _authorize(self, request: _Request) -> bytes:
         parameters = _parameters(request.head.query)
         client = await self._client(parameters, request)
-        if not self._ledger.codes:
-            await self._ledger.catch_up()
-        if not (codes := self._ledger.codes):
+        if not self._cache.codes:
+            await self._cache.catch_up()
+        if not (codes := self._cache.codes):
             raise _busy("Too many requests. Try again in a second.")
         flow = Flow(request.issuer, client)
         try:
@@ -162,7 +169,7 @@ class Endpoints:
             approved = await self._wait_for_approval(codes.of(asked), wait_s, request.connection)
         redirect_uri = asked.redirect_uri or client.redirect_uris[0]
 
-        def give_code(sign_ins: dict[str, SignIn]) -> Reply | None:
+        def give_code(sign_ins: dict[str, SignIn]) -> OAuthReply | None:
             held = sign_ins.get(approved.id) if approved else None
             if held is None or held.family or held.asked not in (None, asked):
                 return None
@@ -171,15 +178,15 @@ class Endpoints:
         if (
             approved
             and await self._holder(approved)
-            and (reply := await self._ledger.change(give_code))
+            and (reply := await self._cache.change(give_code))
         ):
             label = f"{client.name} at {host_of(redirect_uri)}"
-            await self._ledger.relist(approved, lambda token: attrs.evolve(token, client=label))
+            await self._cache.relist(approved, lambda token: attrs.evolve(token, client=label))
             return _encoded(reply)
         next_query = urlencode({**parameters, _WAITING: "1"})
         return consent_page(client, redirect_uri, codes.of(asked)[0], next_query)
 
-    async def _client(self, parameters: Parameters, request: _Request) -> Client:
+    async def _client(self, parameters: Parameters, request: _Request) -> OAuthClient:
         client_id = parameters.get("client_id", "")
         if len(client_id) > clients.MAX_CLIENT_ID:
             raise InvalidClientError("The client_id is too long.")
@@ -200,14 +207,14 @@ class Endpoints:
 
     def _approval_of(self, shown: list[str]) -> SignIn | None:
         codes, now = set(map(digest, shown)), time.time()
-        sign_ins = self._ledger.sign_ins.values()
+        sign_ins = self._cache.sign_ins.values()
         return next((s for s in sign_ins if s.consent_code in codes and now < s.expires), None)
 
     async def _wait_for_approval(
         self, shown: list[str], seconds: float, connection: Connection
     ) -> SignIn | None:
         deadline = trio.current_time() + seconds
-        while await self._ledger.catch_up() and not connection.closed:
+        while await self._cache.catch_up() and not connection.closed:
             if (approved := self._approval_of(shown)) or trio.current_time() >= deadline:
                 return approved
         return None
@@ -222,10 +229,10 @@ class Endpoints:
         return self._policy.rules.holder_of(credential)
 
     async def _sign_in(self, secret: str, request: _Request) -> tuple[SignIn, Identity] | None:
-        if not holder_of(self._ledger.sign_ins, secret):
+        if not holder_of(self._cache.sign_ins, secret):
             _count(self._requests, request)
-            await self._ledger.catch_up()
-        held = holder_of(self._ledger.sign_ins, secret)
+            await self._cache.catch_up()
+        held = holder_of(self._cache.sign_ins, secret)
         who = await self._holder(held) if held else None
         return (held, who) if held and who else None
 
@@ -239,12 +246,12 @@ class Endpoints:
             raise InvalidGrantError("This is unknown, expired or revoked. Sign in again.")
         held, who = found
 
-        def exchange(sign_ins: dict[str, SignIn]) -> tuple[Reply, str | None]:
-            client = Client(parameters.get("client_id", ""))
+        def exchange(sign_ins: dict[str, SignIn]) -> tuple[OAuthReply, str | None]:
+            client = OAuthClient(parameters.get("client_id", ""))
             flow = Flow(request.issuer, client, sign_ins.get(held.id))
             return flow.create_token_response(parameters), flow.replayed
 
-        reply, replayed = await self._ledger.change(exchange)
+        reply, replayed = await self._cache.change(exchange)
         action = "oauth.refresh" if is_refresh else "oauth.sign_in"
         error = reply.body.get("error")
         self._audit.record(who.agent, action, None, not error, error or "tokens issued")
@@ -261,8 +268,8 @@ class Endpoints:
 
     async def _end(self, held: SignIn, who: Identity, reason: str) -> None:
         self._audit.record(who.agent, "oauth.revoke", None, True, reason)
-        await self._ledger.relist(held, lambda token: None)
-        await self._ledger.change(lambda sign_ins: sign_ins.pop(held.id, None))
+        await self._cache.relist(held, lambda token: None)
+        await self._cache.change(lambda sign_ins: sign_ins.pop(held.id, None))
 
 
 def _count(limit: RateLimit, request: _Request) -> None:
@@ -304,7 +311,7 @@ def _json(status: int, body: object) -> bytes:
     return response(status, msgspec.json.encode(body), headers=retry)
 
 
-def _encoded(reply: Reply) -> bytes:
+def _encoded(reply: OAuthReply) -> bytes:
     if reply.location is None:
         return _json(reply.status, reply.body)
     return response(303, b"", "text/plain", f"Location: {reply.location}\r\n".encode())

@@ -23,7 +23,7 @@ from authlib.oauth2.rfc7636 import CodeChallenge
 from authlib.oauth2.rfc9207 import IssuerParameter
 
 from ruview_actors.access.sign_ins import IDLE_S, Authorization, SignIn, digest
-from ruview_actors.server.oauth.clients import SCOPE, Client
+from ruview_actors.server.oauth.clients import SCOPE, OAuthClient
 
 logging.getLogger("authlib").setLevel(logging.INFO)  # below that, it logs whole tokens
 
@@ -37,7 +37,7 @@ Parameters = Mapping[str, str]
 
 
 @attrs.frozen
-class Reply:
+class OAuthReply:
     status: int
     body: dict[str, Any]
     location: str | None = None
@@ -56,12 +56,12 @@ def holder_of(sign_ins: Mapping[str, SignIn], secret: str) -> SignIn | None:
     return None
 
 
-class Flow(AuthorizationServer[Client, SignIn, Reply]):
+class Flow(AuthorizationServer[OAuthClient, SignIn, OAuthReply]):
     """Answers one request, changing `sign_in` as it goes."""
 
     defer_anonymous_errors = False
 
-    def __init__(self, issuer: str, client: Client, sign_in: SignIn | None = None) -> None:
+    def __init__(self, issuer: str, client: OAuthClient, sign_in: SignIn | None = None) -> None:
         super().__init__()
         self.issuer, self.client, self.sign_in = issuer, client, sign_in
         self.replayed: str | None = None  # what was used twice, and so may have been stolen
@@ -79,7 +79,7 @@ class Flow(AuthorizationServer[Client, SignIn, Reply]):
         redirect_uri, challenge = parameters.get("redirect_uri"), parameters["code_challenge"]
         return Authorization(self.client.id, redirect_uri, challenge, self.issuer)
 
-    def give_code(self, parameters: Parameters) -> Reply:
+    def give_code(self, parameters: Parameters) -> OAuthReply:
         grant = self.get_consent_grant(parameters)
         return self.create_authorization_response(parameters, self.sign_in, grant)
 
@@ -94,19 +94,19 @@ class Flow(AuthorizationServer[Client, SignIn, Reply]):
             pass
         raise OAuth2Error(f"The resource is {self.issuer}/mcp.", error="invalid_target", **where)
 
-    def query_client(self, client_id: str) -> Client:
+    def query_client(self, client_id: str) -> OAuthClient:
         return self.client
 
-    def create_oauth2_request(self, request: Parameters) -> OAuth2Request[Client, SignIn]:
+    def create_oauth2_request(self, request: Parameters) -> OAuth2Request[OAuthClient, SignIn]:
         return _Request(request)
 
-    def handle_response(self, status: int | None, body: Any, headers: list[Any]) -> Reply:
-        return Reply(status or 200, body or {}, dict(headers).get("Location"))
+    def handle_response(self, status: int | None, body: Any, headers: list[Any]) -> OAuthReply:
+        return OAuthReply(status or 200, body or {}, dict(headers).get("Location"))
 
     def send_signal(self, name: str, *args: Any, **kwargs: Any) -> None:
         """Nothing listens."""
 
-    def _new_tokens(self, request: OAuth2Request[Client, SignIn], **_: Any) -> dict[str, Any]:
+    def _new_tokens(self, request: OAuth2Request[OAuthClient, SignIn], **_: Any) -> dict[str, Any]:
         self.check_resource(request.form)
         earlier = request.form["refresh_token"] if request.refresh_token else None
         family = earlier.partition(".")[0] if earlier else f"rvr_{secrets.token_urlsafe(24)}"
@@ -118,7 +118,9 @@ class Flow(AuthorizationServer[Client, SignIn, Reply]):
             "scope": SCOPE,
         }
 
-    def save_token(self, token: dict[str, Any], request: OAuth2Request[Client, SignIn]) -> None:
+    def save_token(
+        self, token: dict[str, Any], request: OAuth2Request[OAuthClient, SignIn]
+    ) -> None:
         held, now = request.user, time.time()
         earlier = {key: min(until, now + GRACE_S) for key, until in held.refresh_tokens.items()}
         if request.refresh_token and held.refresh_tokens[request.refresh_token.key] < now + GRACE_S:
@@ -128,7 +130,7 @@ class Flow(AuthorizationServer[Client, SignIn, Reply]):
         held.family, held.consent_code = family_of(token["refresh_token"]), None
         held.expires = now + IDLE_S
 
-    def own(self, client: Client) -> SignIn | None:
+    def own(self, client: OAuthClient) -> SignIn | None:
         """The sign-in, if it is this client's, at this server, and has not lapsed."""
         held = self.sign_in
         if held is None or held.asked is None or held.expires < time.time():
@@ -146,7 +148,7 @@ def _with(secrets: dict[str, float], secret: str, lasting_s: float) -> dict[str,
     return dict([*live, (digest(secret), now + lasting_s)][-_KEPT:])
 
 
-class _Request(OAuth2Request[Client, SignIn]):
+class _Request(OAuth2Request[OAuthClient, SignIn]):
     def __init__(self, parameters: Parameters) -> None:
         # Authlib wants an https URL. Ours is checked at start, and may be on loopback.
         super().__init__("POST", "https://localhost/")
@@ -185,16 +187,18 @@ class _Code(AuthorizationCodeMixin):
         return SCOPE
 
 
-class _CodeGrant(AuthorizationCodeGrant[Client, SignIn, _Code]):
+class _CodeGrant(AuthorizationCodeGrant[OAuthClient, SignIn, _Code]):
     TOKEN_ENDPOINT_AUTH_METHODS = ["none"]  # noqa: RUF012
     server: Flow
 
-    def save_authorization_code(self, code: str, request: OAuth2Request[Client, SignIn]) -> None:
+    def save_authorization_code(
+        self, code: str, request: OAuth2Request[OAuthClient, SignIn]
+    ) -> None:
         held = request.user
         held.asked, held.codes = self.server.check(request.form), _with(held.codes, code, CODE_S)
         held.expires = max(held.expires, time.time() + CODE_S)
 
-    def query_authorization_code(self, code: str, client: Client) -> _Code | None:
+    def query_authorization_code(self, code: str, client: OAuthClient) -> _Code | None:
         held = self.server.own(client)
         if not (held and held.asked and time.time() < held.codes.get(digest(code), 0)):
             return None
@@ -214,11 +218,11 @@ class _CodeGrant(AuthorizationCodeGrant[Client, SignIn, _Code]):
 class _Refresh(TokenMixin):
     key: str
 
-    def check_client(self, client: Client) -> bool:
+    def check_client(self, client: OAuthClient) -> bool:
         return True  # `Flow.own` has
 
 
-class _RefreshGrant(RefreshTokenGrant[Client, SignIn, _Refresh]):
+class _RefreshGrant(RefreshTokenGrant[OAuthClient, SignIn, _Refresh]):
     TOKEN_ENDPOINT_AUTH_METHODS = ["none"]  # noqa: RUF012
     server: Flow
 

@@ -6,7 +6,7 @@ from html import escape
 
 from ruview_actors.model.text import printable
 from ruview_actors.server.http.responses import response
-from ruview_actors.server.oauth.clients import Client, host_of, is_loopback_uri
+from ruview_actors.server.oauth.clients import OAuthClient, host_of, is_loopback_uri
 
 _STYLE = (
     ":root{color-scheme:light dark}"
@@ -22,7 +22,7 @@ _HEADERS = (
 )
 
 
-def consent_page(client: Client, redirect_uri: str, code: str, next_query: str) -> bytes:
+def consent_page(client: OAuthClient, redirect_uri: str, code: str, next_query: str) -> bytes:
     shown = f"{code[:5]}-{code[5:]}"
     if is_loopback_uri(redirect_uri):
         caution = "That is a program on this device, and any program here could use this name."

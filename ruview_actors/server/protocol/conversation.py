@@ -12,7 +12,7 @@ from ruview_actors.server.protocol import jsonrpc, versions
 from ruview_actors.server.protocol.core import Core
 from ruview_actors.server.protocol.exchange import Deferred, Notify, Peer
 from ruview_actors.server.protocol.jsonrpc import Request, RequestId, RpcError, text_param
-from ruview_actors.sessions.outlet import Outlet, Stream
+from ruview_actors.sessions.outlet import EventSink, Outlet
 from ruview_actors.sessions.session import Session
 
 MAX_IN_FLIGHT = 4096
@@ -22,7 +22,7 @@ _INTERRUPTED = RpcError(jsonrpc.INTERNAL_ERROR, "The server stopped or restarted
 class Conversation:
     """The era is decided for each request, so `initialize` still works after `server/discover`."""
 
-    def __init__(self, core: Core, who: Identity, stream: Stream, respond: Notify) -> None:
+    def __init__(self, core: Core, who: Identity, stream: EventSink, respond: Notify) -> None:
         self._core = core
         self._who = who
         self._stream = stream

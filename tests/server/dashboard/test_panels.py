@@ -6,7 +6,7 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 
-from ruview_actors.access.trail import Entry, Trail
+from ruview_actors.access.trail import AuditEntry, Trail
 from ruview_actors.model.times import now_ms
 from tests.server.dashboard.household import CONFIG, expect_headline, expect_on_return, room
 from tests.support.frames import edge_vitals, person, sensing_update
@@ -140,9 +140,11 @@ def test_a_refusal_is_listed_in_plain_words_under_any_amount_of_polling(
     now, week_ms = now_ms(), 7 * 86_400_000
     home.settings().home.create()
     with closing(Trail(home.path / "audit.db")) as trail:
-        trail.append([Entry(now - week_ms * 2, "nosy", "vitals.get_heart_rate", "1", False, "no")])
         trail.append(
-            Entry(now - n, "anonymous", "dashboard.live", None, True, "") for n in range(999)
+            [AuditEntry(now - week_ms * 2, "nosy", "vitals.get_heart_rate", "1", False, "no")]
+        )
+        trail.append(
+            AuditEntry(now - n, "anonymous", "dashboard.live", None, True, "") for n in range(999)
         )
     home.grant("anonymous", "audit")
     home.pause()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from ruview_actors.history.exports import Export, read_export
+from ruview_actors.history.sensor_csv import SensorHistory, read_sensor_history
 from ruview_actors.model.errors import SetupError
 from ruview_actors.model.text import first_of, printable
 from ruview_actors.settings.resolved import Settings
@@ -20,11 +20,11 @@ dates_option = click.option(
 )
 
 
-def load_export(settings: Settings, file: Path, dates: str | None) -> Export:
+def load_sensor_history(settings: Settings, file: Path, dates: str | None) -> SensorHistory:
     """Says on stderr what it leaves out or supposes. Raises SetupError."""
     day_first = None if dates is None else dates == "day-first"
     try:
-        export = read_export(file, settings.config.sensors, settings.time_zone, day_first)
+        export = read_sensor_history(file, settings.config.sensors, settings.time_zone, day_first)
     except OSError as error:
         raise SetupError(f"cannot read {file}: {error.strerror}") from None
     except ValueError as error:

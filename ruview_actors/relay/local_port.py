@@ -1,7 +1,7 @@
 """The way in to a running `serve`, for whoever can read its home.
 
-`serve` listens on a loopback port of its own, and names it in a private file with two secrets: the
-knock that lets a caller in, and the answer by which the caller knows that it is no impostor.
+`serve` listens on a loopback port of its own, and names it in a private file with two secrets: one
+that lets a caller in, and the answer by which the caller knows that it is no impostor.
 """
 
 import os
@@ -11,18 +11,18 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 
-from ruview_actors.places import readable_places, remove
+from ruview_actors.directories import readable_run_directories, remove
 
 VERSION = b"1"
-SUFFIX = ".door"
+SUFFIX = ".port"
 BEAT_S = 0.5  # `serve` sends an empty line this often
 SILENCE_S = 2.5  # after which it counts as frozen
 _SOURCE_VARIABLES = ("RUVIEW_SENSING_SERVER_URL", "RUVIEW_HOST", "RUVIEW_PORT", "RUVIEW_MQTT_URL")
 
 
-def knock(data_dir: str, agent: str, tools: str = "") -> socket.socket | None:
+def connect_to_serve(data_dir: str, agent: str, tools: str = "") -> socket.socket | None:
     """A connection on which MCP goes as on stdio, or None if no `serve` lets us in. Blocks."""
-    for path in _doors(data_dir):
+    for path in _port_files(data_dir):
         connection = socket.socket()
         with suppress(OSError, ValueError):
             with open(path, "rb") as file:
@@ -46,10 +46,10 @@ def sources() -> str:
     return named and f"{zlib.crc32(os.fsencode(named)):x}"
 
 
-def _doors(data_dir: str) -> Iterator[str]:
+def _port_files(data_dir: str) -> Iterator[str]:
     if sys.platform == "win32":
         return  # its pipes cannot be polled, which the relay needs
-    for place in readable_places(data_dir):
+    for place in readable_run_directories(data_dir):
         with suppress(OSError):
             for name in sorted(os.listdir(place)):
                 if name.endswith(SUFFIX) and _may_be_running(name.partition("-")[0]):
@@ -58,7 +58,7 @@ def _doors(data_dir: str) -> Iterator[str]:
 
 def clear_abandoned(data_dir: str) -> None:
     """Remove the files that killed processes left."""
-    for place in readable_places(data_dir):
+    for place in readable_run_directories(data_dir):
         with suppress(OSError):
             for name in os.listdir(place):
                 if name.endswith(SUFFIX) and not _may_be_running(name.partition("-")[0]):

@@ -30,13 +30,13 @@ _RATE_WINDOW = vitals.RateArguments(window_s=30)
 _MINUTE_MS = 60_000
 
 Section = Callable[[Call], Iterator[Entity]]
-Survey = dict[Scope, list[Entity] | Denial]
+Sections = dict[Scope, list[Entity] | Denial]
 
 
 @tool("home_assistant.publish", "Publish to Home Assistant", reach=Reach.CALLER)
-def publishing(call: Call, _: NoArguments, *, history: History, ready: bool) -> Survey:
+def publishing(call: Call, _: NoArguments, *, history: History, ready: bool) -> Sections:
     """What each scope shows, or why it is refused. No client is offered this."""
-    sections: dict[Scope, Section] = {
+    by_scope: dict[Scope, Section] = {
         Scope.PRESENCE: _presence,
         Scope.PRIMITIVES: _primitives,
         Scope.EVENTS: partial(_incidents, history),
@@ -50,7 +50,7 @@ def publishing(call: Call, _: NoArguments, *, history: History, ready: bool) -> 
     }
     return {
         scope: call.authority.deny(call.who, (scope,), None) or list(section(call))
-        for scope, section in sections.items()
+        for scope, section in by_scope.items()
     }
 
 

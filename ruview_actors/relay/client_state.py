@@ -14,7 +14,7 @@ _MAX_ID_BYTES = 1600
 may_last = re.compile(rb'initialize"|subscribe"|setLevel"|cancelled"').search
 
 
-class Talk:
+class ClientState:
     def __init__(self) -> None:
         self.unread = bytearray()  # from the client, and given to no bridge yet
         self.unsent = bytearray()  # for the client

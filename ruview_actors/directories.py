@@ -6,7 +6,7 @@ import sys
 import zlib
 from collections.abc import Mapping
 
-MEETING_NAME = "run"
+RUN_NAME = "run"
 
 
 def home_directories(environ: Mapping[str, str]) -> tuple[str, str]:
@@ -19,12 +19,12 @@ def home_directories(environ: Mapping[str, str]) -> tuple[str, str]:
     return directories.user_config_dir, directories.user_data_dir
 
 
-def meeting_places(data_dir: str) -> list[str]:
+def run_directories(data_dir: str) -> list[str]:
     """A process writes in the first that it can, and reads them all.
 
     The second is for a home that is read-only or full.
     """
-    places = [os.path.join(data_dir, MEETING_NAME)]
+    places = [os.path.join(data_dir, RUN_NAME)]
     if sys.platform != "win32":
         name = zlib.crc32(os.fsencode(os.path.realpath(data_dir)))
         shared = os.environ.get("TMPDIR") or "/tmp"
@@ -32,20 +32,20 @@ def meeting_places(data_dir: str) -> list[str]:
     return places
 
 
-def readable_places(data_dir: str) -> list[str]:
-    own, *spare = meeting_places(data_dir)
+def readable_run_directories(data_dir: str) -> list[str]:
+    own, *spare = run_directories(data_dir)
     return [own, *filter(_is_private, spare)]
 
 
 def create_file(data_dir: str, name: str, content: bytes) -> str:
     """Put a private file, whole, in the first place that takes it. Raises OSError."""
     failure = OSError()
-    for place in meeting_places(data_dir):
+    for place in run_directories(data_dir):
         path = os.path.join(place, name)
         draft = f"{path}.{os.getpid()}"
         try:
             os.makedirs(place, mode=0o700, exist_ok=True)
-            if place in readable_places(data_dir):
+            if place in readable_run_directories(data_dir):
                 with open(draft, "wb", opener=lambda p, flags: os.open(p, flags, 0o600)) as file:
                     file.write(content)
                 os.replace(draft, path)

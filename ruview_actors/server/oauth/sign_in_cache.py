@@ -25,7 +25,7 @@ MAX_WAITING = 64
 _EDIT_DEADLINE_S = 10.0
 
 
-class Ledger:
+class SignInCache:
     """Its async methods raise Unavailable."""
 
     def __init__(self, home: Home) -> None:

@@ -13,8 +13,6 @@ import trio
 from ruview_actors.access.authority import Denial
 from ruview_actors.access.redaction import encode_redacted
 from ruview_actors.access.scopes import Scope
-from ruview_actors.exports import survey
-from ruview_actors.exports.discovery import Discovery, Topics
 from ruview_actors.history.service import History
 from ruview_actors.history.writer import Role
 from ruview_actors.household.actor import Household
@@ -22,7 +20,9 @@ from ruview_actors.model.errors import Refusal, ungrouped
 from ruview_actors.model.events import Event
 from ruview_actors.model.times import now_ms
 from ruview_actors.network.failures import LinkError
-from ruview_actors.network.mqtt import Connection, Message, open_lasting
+from ruview_actors.network.mqtt import MqttConnection, MqttMessage, open_lasting
+from ruview_actors.publishing import sections
+from ruview_actors.publishing.discovery import Discovery, Topics
 from ruview_actors.sensing.links.reconnect import Reconnector
 from ruview_actors.settings.endpoints import Broker
 from ruview_actors.tools import events, switches
@@ -74,7 +74,7 @@ class Publisher:
                 # Those before the handover were another process's to fire.
                 self._fire_from_ms = max(self._fire_from_ms, now_ms() - _HANDOVER_MS)
             topics = self._topics
-            will = Message(topics.availability, b"offline", retained=True)
+            will = MqttMessage(topics.availability, b"offline", retained=True)
             async with open_lasting(self._broker, topics.filters, will) as connection:
                 reconnector.connected()
                 self._problem = None
@@ -95,9 +95,9 @@ class Publisher:
     def _look_again(self) -> None:
         self._wake.set()
 
-    async def _serve(self, connection: Connection) -> None:
+    async def _serve(self, connection: MqttConnection) -> None:
         discovery = Discovery(self._topics, self._entry.device_name)
-        commands, waiting = trio.open_memory_channel[Message](8)
+        commands, waiting = trio.open_memory_channel[MqttMessage](8)
 
         async def listen() -> None:
             while True:
@@ -135,7 +135,7 @@ class Publisher:
                         await self._wake.wait()
                 nursery.cancel_scope.cancel()
 
-    def _is_command(self, message: Message, discovery: Discovery) -> bool:
+    def _is_command(self, message: MqttMessage, discovery: Discovery) -> bool:
         """Deal with any other message."""
         topics, topic, payload = self._topics, message.topic, message.payload
         # `offline` is the late will of an earlier connection, or of the last process on duty.
@@ -149,12 +149,14 @@ class Publisher:
         return False
 
     def _call(self) -> Call:
-        return self._gate.receive(Question(survey.publishing, None, None), AGENT, None)
+        return self._gate.receive(Question(sections.publishing, None, None), AGENT, None)
 
-    def _publish(self, connection: Connection, discovery: Discovery, refused: set[Scope]) -> None:
+    def _publish(
+        self, connection: MqttConnection, discovery: Discovery, refused: set[Scope]
+    ) -> None:
         """Each value that goes out is audited, and so is each scope when it is first refused."""
         call = self._call()
-        found: survey.Survey = survey.publishing.handler(
+        found: sections.Sections = sections.publishing.handler(
             call, NoArguments(), history=self._history, ready=not self._problems()
         )
         entities: dict[str, tuple[Scope, Entity]] = {}
@@ -170,26 +172,29 @@ class Publisher:
             if sent := entities.get(topic):
                 call.record(sent[1].node_id, None, granted=f"granted: {sent[0]}")
         if Scope.EVENTS not in refused:
-            for incident in reversed(survey.open_incidents(self._history, call, Scope.EVENTS)[0]):
+            for incident in reversed(sections.open_incidents(self._history, call, Scope.EVENTS)[0]):
                 self._fire(connection, call, incident)
 
-    def _fire(self, connection: Connection, call: Call, incident: Event) -> None:
+    def _fire(self, connection: MqttConnection, call: Call, incident: Event) -> None:
         if incident.event_id in self._fired or incident.timestamp_ms < self._fire_from_ms:
             return
         self._fired[incident.event_id] = None
         if len(self._fired) > _REMEMBERED_INCIDENTS:
             del self._fired[next(iter(self._fired))]
-        payload = encode_redacted({"event_type": incident.kind} | survey.describe(incident))
-        connection.send(self._topics.of(survey.INCIDENT_EVENT, "state"), payload, retained=False)
+        payload = encode_redacted({"event_type": incident.kind} | sections.describe(incident))
+        connection.send(self._topics.of(sections.INCIDENT_EVENT, "state"), payload, retained=False)
         call.record(incident.node_id, None, granted=f"granted: {Scope.EVENTS}")
 
-    async def _obey(self, command: Message) -> None:
+    async def _obey(self, command: MqttMessage) -> None:
         topics = self._topics
-        if (command.topic, command.payload) == (topics.of(survey.ACKNOWLEDGE, "set"), b"PRESS"):
-            incidents, _ = survey.open_incidents(self._history, self._call(), Scope.ACKNOWLEDGE)
+        if (command.topic, command.payload) == (topics.of(sections.ACKNOWLEDGE, "set"), b"PRESS"):
+            incidents, _ = sections.open_incidents(self._history, self._call(), Scope.ACKNOWLEDGE)
             for incident in incidents:
                 await self._use(events.events_acknowledge, event_id=incident.event_id)
-        elif command.topic == topics.of(survey.PAUSE, "set") and command.payload in (b"ON", b"OFF"):
+        elif command.topic == topics.of(sections.PAUSE, "set") and command.payload in (
+            b"ON",
+            b"OFF",
+        ):
             await self._use(
                 switches.policy_pause if command.payload == b"ON" else switches.policy_resume
             )

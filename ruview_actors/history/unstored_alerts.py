@@ -17,7 +17,7 @@ _PATIENCE_S = 2.0  # for the process on duty to list it
 _SENDING_S = 5.0
 
 
-class Untold:
+class UnstoredAlerts:
     def __init__(self) -> None:
         self._handled: dict[Mark, float] = {}  # and since when
         self._waiting: dict[Mark, float] = {}

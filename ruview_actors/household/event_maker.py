@@ -20,7 +20,7 @@ from ruview_actors.model.times import to_ms
 from ruview_actors.settings.resolved import Settings
 
 
-class Teller:
+class EventMaker:
     """Makes the events of one step."""
 
     def __init__(

@@ -15,7 +15,7 @@ from ruview_actors.server.http.framing import Head
 from ruview_actors.server.http.site import AgentRoute, Responder
 from ruview_actors.server.oauth.clients import SCOPE
 from ruview_actors.server.oauth.grants import ACCESS_PREFIX
-from ruview_actors.server.oauth.ledger import Ledger
+from ruview_actors.server.oauth.sign_in_cache import SignInCache
 from ruview_actors.settings.addresses import is_loopback
 from ruview_actors.settings.config import Http
 from ruview_actors.storage.database import Unavailable
@@ -50,9 +50,9 @@ class Issuer:
         return f"http://{host}" if is_plain else f"https://{host.removesuffix(':443')}"
 
 
-class OAuthDoor:
-    def __init__(self, issuer: Issuer, ledger: Ledger, policy: Policy) -> None:
-        self._issuer, self._ledger, self._policy = issuer, ledger, policy
+class OAuthAuthenticator:
+    def __init__(self, issuer: Issuer, cache: SignInCache, policy: Policy) -> None:
+        self._issuer, self._cache, self._policy = issuer, cache, policy
 
     def __call__(self, head: Head, rules: Rules, route: AgentRoute) -> bytes | Responder:
         token = bearer_token(head) or b""
@@ -60,20 +60,20 @@ class OAuthDoor:
             who = authenticate(head, rules)
             return self._refusal(head) if isinstance(who, bytes) else route(head, who)
         key = hashlib.sha256(token).hexdigest()
-        if key in self._ledger.by_access_token or head.length > MAX_STRANGERS_BODY:
+        if key in self._cache.by_access_token or head.length > MAX_STRANGERS_BODY:
             return self._admit(head, key, route)
         return lambda body: partial(self._look_again, head, key, route, body)
 
     def _admit(self, head: Head, key: str, route: AgentRoute) -> bytes | Responder:
-        ledger = self._ledger
-        held = ledger.by_access_token.get(key)
+        cache = self._cache
+        held = cache.by_access_token.get(key)
         who = held and self._policy.rules.holder_of(bytes.fromhex(held.id))
         if not (held and who and held.asked and held.asked.resource == self._issuer.of(head)):
             return self._refusal(head)
         until, responder = held.access_tokens[key], route(head, who)
 
         def respond(body: bytes) -> bytes | Later:
-            if time.time() < until and key in ledger.by_access_token:
+            if time.time() < until and key in cache.by_access_token:
                 return responder(body)
             return self._refusal(head)
 
@@ -84,7 +84,7 @@ class OAuthDoor:
     ) -> bytes | None:
         """Another server of this home may have just issued the token."""
         with suppress(Unavailable):
-            await self._ledger.catch_up()
+            await self._cache.catch_up()
         head.judged_by = None
         verdict = self._admit(head, key, route)
         answer = verdict if isinstance(verdict, bytes) else verdict(body)

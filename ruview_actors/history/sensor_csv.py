@@ -32,22 +32,22 @@ _NAMED_DATES = ("%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
 _PRESS_LAG_S = 60
 
 
-class Export(Struct):
+class SensorHistory(Struct):
     changes: list[Change]  # in order of time
     unmatched: list[str]  # entities that are no sensor
     missing: list[str]  # sensors with no row
     has_local_times: bool  # some had no offset, and were read in the home's zone
 
 
-def read_export(
+def read_sensor_history(
     path: Path, sensors: Mapping[str, SensorEntry], zone: tzinfo, day_first: bool | None
-) -> Export:
+) -> SensorHistory:
     """Raises ValueError, naming the line, or OSError."""
     if path.stat().st_size > MAX_BYTES:
         raise ValueError("it is over the limit of 1 GiB; export a shorter time, or fewer entities")
     names = {sensor.entity: name for name, sensor in sensors.items()}
     unmatched: set[str] = set()
-    clock, changes = _Clock(zone, day_first), list[Change]()
+    clock, changes = _TimeReader(zone, day_first), list[Change]()
     pressed: list[tuple[int, str, str]] = []
     later: list[tuple[int, int, str]] = []  # rows whose dates wait for the order of day and month
 
@@ -88,7 +88,7 @@ def read_export(
     if changes and changes[-1][0] - changes[0][0] > MAX_DAYS * 86_400:
         raise ValueError("it spans over the limit of 10 years; is a date wrong?")
     missing = [name for name in sensors if name not in found]
-    return Export(changes, sorted(unmatched), missing, clock.has_local_times)
+    return SensorHistory(changes, sorted(unmatched), missing, clock.has_local_times)
 
 
 def _rows(lines: Iterable[str]) -> Iterator[tuple[int, tuple[str, str, str]]]:
@@ -118,7 +118,7 @@ def _rows(lines: Iterable[str]) -> Iterator[tuple[int, tuple[str, str, str]]]:
     )
 
 
-class _Clock:
+class _TimeReader:
     def __init__(self, zone: tzinfo, day_first: bool | None) -> None:
         self._zone, self._day_first = zone, day_first
         self.has_local_times = False
