@@ -130,7 +130,8 @@ def _movement(fall: Fall, witnesses: list["NodeState"], now: float) -> tuple[boo
             if latest.motion and latest.present:
                 return True, latest.read_at
             still |= latest.motion is False
-    followed = fall.unbroken and now - fall.flagged_at <= _MEMORY_S
+    is_watched = any(node.watch.running for node in witnesses)
+    followed = is_watched and fall.unbroken and now - fall.flagged_at <= _MEMORY_S
     return False if still and followed else None, 0
 
 

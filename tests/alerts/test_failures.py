@@ -139,8 +139,7 @@ async def test_a_drill_that_gets_through_ends_a_running_bridges_problem(tmp_path
         assert rig.alerts.problems()
         webhook.status = 200
         assert await trio.to_thread.run_sync(lambda: run_drill(rig.settings, ask=False))
-        await go_by(rig, 1)
-        assert rig.alerts.problems() == []
+        await rig.until(lambda: not rig.alerts.problems(), step=0.1)
 
 
 async def test_an_upgrade_sends_no_all_clear_for_old_incidents(tmp_path, wall, webhook):

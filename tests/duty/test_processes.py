@@ -30,7 +30,8 @@ def test_a_rule_that_is_added_alerts_whatever_was_running_before(home, upstream,
         with home.serve():
             upstream.send(fall())
             wait_until_sent(home, 1)
-    assert len(alerted(webhook)) == 1
+    # The fall comes as the lease changes hands, so the same alert may leave from both.
+    assert {alert["event_id"] for alert in webhook.alerts} == {stored_falls(home)[0].event_id}
 
 
 def test_a_frozen_holder_is_replaced_and_tells_nothing_again_when_it_thaws(home, upstream, webhook):

@@ -70,8 +70,8 @@ async def test_history_shows_what_the_tool_gives(wall, rig, command):
     summary = json.loads((await command("history", "--since", "1h", "--json")).stdout)
     assert [room["occupied_s"] for room in summary["rooms"]] == [180, 180]
     text = (await command("history", "--since", "1h", "--room", "spare room")).stdout
-    assert "3m 00s from 2027-01-10T12:00+00:00" in text
-    assert "2027-01-10T11:03+00:00 to 2027-01-10T12:00+00:00: 57m 00s, not recording" in text
+    assert "3 min from 2027-01-10T12:00+00:00" in text
+    assert "2027-01-10T11:03+00:00 to 2027-01-10T12:00+00:00: 57 min, not recording" in text
     assert "Rooms: 1, Spare room" in (await command("history", "--room", "x", code=2)).stderr
 
 

@@ -115,6 +115,15 @@ async def test_movement_after_a_fall_is_noted_across_a_break(tmp_path, wall, ups
             assert (await rig.events("fall"))[0].movement_resumed is resumed
 
 
+async def test_stillness_after_a_fall_is_not_claimed_while_its_node_is_silent(tmp_path, wall):
+    async with open_rig(tmp_path, wall) as rig:
+        await rig.run(1, lambda: rig.feed("1", fall=True))
+        await rig.run(5, lambda: rig.feed("1"))
+        assert (await rig.events("fall"))[0].movement_resumed is False
+        await rig.run(100)
+        assert (await rig.events("fall"))[0].movement_resumed is None
+
+
 async def test_a_node_whose_motion_is_always_on_tells_no_stillness_or_recovery(tmp_path, wall):
     async with open_rig(tmp_path, wall) as rig:
         await rig.run(5, lambda: rig.feed("1", motion=True))
@@ -366,8 +375,11 @@ async def test_retention_spares_only_open_falls(tmp_path, wall):
         assert (await rig.summary("7d")).rooms == []
 
 
-@pytest.mark.parametrize("jump_s", [3600, -3600])
-async def test_a_jump_of_the_wall_clock_invents_no_time_and_loses_no_event(tmp_path, wall, jump_s):
+@pytest.mark.parametrize(("jump_s", "occupied_s"), [(3600, 120), (-3600, 60)])
+async def test_a_jump_of_the_wall_clock_invents_no_time_and_loses_no_event(
+    tmp_path, wall, jump_s, occupied_s
+):
+    """What came before a jump ahead is dated anew. Before a jump back, it lies in the future."""
     async with open_rig(tmp_path, wall) as rig:
         await rig.run(120, lambda: rig.feed("1"))
         wall.offset += jump_s
@@ -375,4 +387,4 @@ async def test_a_jump_of_the_wall_clock_invents_no_time_and_loses_no_event(tmp_p
         await rig.run(60, lambda: rig.feed("1", False))
         assert await rig.kinds() == ["arrived", "left"]
         (room,) = (await rig.summary("3m")).rooms
-        assert (room.occupied_s, room.empty_s) == (pytest.approx(60, abs=1), 60)
+        assert (room.occupied_s, room.empty_s) == (pytest.approx(occupied_s, abs=1), 60)

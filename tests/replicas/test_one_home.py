@@ -66,7 +66,7 @@ def test_a_holder_that_is_cut_off_alerts_but_denies_agents(cluster):
 def test_a_holder_that_cannot_reach_the_destination_gives_way(cluster):
     holder, other = cluster.start(2)
     with holder.entered():
-        ip(f"rule add to {SERVICES} ipproto tcp dport {cluster.webhook.port} unreachable")
+        ip(f"rule add to {SERVICES} ipproto tcp dport {cluster.webhook.server_port} unreachable")
     cluster.fall(1)
     cluster.wait_until_sent(1)
     assert (len(cluster.alerts(1)), other.is_leading()) == (1, True)
