@@ -7,26 +7,34 @@ What it learns, and each failing input, is kept in .cache/fuzz/TARGET/.
 
 import contextlib
 import json
+import math
 import sys
 import tempfile
 from pathlib import Path
+from urllib.parse import quote
+from zoneinfo import ZoneInfo
 
 import atheris
+import pytest
 
 with atheris.instrument_imports(include=["ruview_actors"]):
+    from ruview_actors.model.errors import Refusal
+    from ruview_actors.model.times import iso_utc, parse_duration, parse_time, spoken_time
     from ruview_actors.sensing.links.broker import BrokerMessages
     from ruview_actors.sensing.wire.frames import decode_frame
+    from ruview_actors.sensing.wire.home_assistant import SensorStates, Update, decode_message
     from ruview_actors.sensing.wire.stream import Stream
     from ruview_actors.sensing.wire.topics import parse_topic
     from ruview_actors.sensing.wire.values import Malformed
     from tests.fuzz import files, http_framing, messages
-    from tests.sensing.rig import NOON_MS, settings_in
+    from tests.sensing.rig import NOON_MS
     from tests.sensing.test_fuzz import SEEDS as FRAMES
     from tests.sensing.test_fuzz import Checker
     from tests.server.transport.still import StillServer
     from tests.support.clients import MODERN
     from tests.support.frames import bfld_update, entity_topic, stamped
     from tests.support.home import ROOT, Home
+    from tests.support.oauth import CALLBACK, App, OAuthHome, fetch, query_of
 
 
 def encoded(value):
@@ -70,10 +78,9 @@ def policy(home):
 
 def frame(home):
     """Each line is a WebSocket message."""
-    settings = settings_in(home.path, 'rooms.a = {nodes = ["1"]}')
 
     def check(data):
-        stream, checker = Stream(), Checker(settings)
+        stream, checker = Stream(), Checker()
         for now, line in enumerate(data.split(b"\n")):
             with contextlib.suppress(Malformed):
                 if decoded := decode_frame(line):
@@ -84,10 +91,9 @@ def frame(home):
 
 def topic(home):
     """Each line is a topic, a space and a payload. After a `!` it counts as retained."""
-    settings = settings_in(home.path, 'rooms.a = {nodes = ["1"]}')
 
     def check(data):
-        reader, checker = BrokerMessages(70), Checker(settings)
+        reader, checker = BrokerMessages(70), Checker()
         for now, line in enumerate(data.split(b"\n")):
             name, _, payload = line.removeprefix(b"!").partition(b" ")
             checker.take(reader.scans.overdue(now), now)
@@ -112,7 +118,72 @@ def topic(home):
     yield check, [*(line * 2 for line in lines), b"".join(lines)]
 
 
-TARGETS = {target.__name__: target for target in (http, rpc, config, policy, frame, topic)}
+def history(home):
+    yield lambda data: files.check_history(home.path, data), [files.HISTORY]
+
+
+def entities(home):
+    """Each line is a message of Home Assistant's."""
+
+    def check(data):
+        states, checker = SensorStates(), Checker()
+        states.follow(files.SENSORS)
+        for now, line in enumerate(data.split(b"\n")):
+            with contextlib.suppress(Malformed):
+                news = list(states.read(decode_message(line).event or Update(), now, NOON_MS))
+                checker.take(news, now)
+                assert all(iso_utc(seen.timestamp_ms) for seen in news)
+
+    hall = {"binary_sensor.hall": {"s": "on", "lc": 1.8e9, "a": {"device_class": "motion"}}}
+    press = {"event.pendant": {"+": {"s": "2027-01-13T12:00:00.000+00:00", "lc": 1.8e9}}}
+    events = [{"a": hall}, {"c": press}, {"r": ["binary_sensor.hall"]}]
+    yield check, [b"\n".join(encoded({"type": "event", "event": each}) for each in events)]
+
+
+def sign_in(home):
+    """A first byte picks the endpoint, and the rest is its body or query. Nobody approves."""
+    paths = ("/register", "/token", "/revoke", "/authorize")
+    home.configure("limits.rate = 1e6")
+    with pytest.MonkeyPatch.context() as patch, (oauth := OAuthHome(home, patch)).serve() as server:
+
+        def check(data):
+            oauth.ahead_s += 60  # so that no table of sign-ins stays full
+            path, rest = paths[sum(data[:1]) % len(paths)], data[1:]
+            if path == "/authorize":
+                path, rest = f"{path}?{quote(rest, safe='%&=+')}", None
+            answer = fetch(server.base_url + path, rest)
+            assert answer.status < 500, answer.text
+            assert not {"access_token", "refresh_token"} & set(answer.json or ())
+            assert "code" not in query_of(answer.headers["Location"] or "")
+
+        query = App(server).link().partition("?")[2]
+        forms = [
+            json.dumps({"client_name": "a", "redirect_uris": [CALLBACK]}),
+            f"{query}&grant_type=authorization_code&code=a&code_verifier={'a' * 43}",
+            f"{query}&token=rvr_a.b&grant_type=refresh_token&refresh_token=rvr_a.b",
+            query,
+        ]
+        yield check, [bytes([n]) + form.encode() for form in forms for n in range(len(paths))]
+
+
+def times(home):
+    """What an agent may give for a time or a length of time."""
+    zone = ZoneInfo("Europe/Lisbon")
+
+    def check(data):
+        with contextlib.suppress(ValueError):
+            assert math.isfinite(parse_duration(data.decode()))
+        try:
+            at_ms = parse_time(data.decode(), now_ms=NOON_MS, zone=zone)
+        except (ValueError, Refusal):
+            return
+        assert spoken_time(at_ms, zone)
+
+    yield check, [b"1h 30m", b"22:00", b"yesterday", b"tuesday 9pm", b"2027-01-10T12:00+01:00"]
+
+
+_TARGETS = (http, rpc, config, policy, frame, topic, history, entities, sign_in, times)
+TARGETS = {target.__name__: target for target in _TARGETS}
 
 
 def main():

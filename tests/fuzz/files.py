@@ -1,16 +1,18 @@
-"""What must hold for any config.toml and policy.json. Nothing here opens a connection."""
+"""What must hold for any config, policy and sensor history. Nothing here opens a connection."""
 
 import contextlib
 import json
+from zoneinfo import ZoneInfo
 
 import attrs
 
 from ruview_actors.access.document import BrokenPolicy, parse, render
 from ruview_actors.access.rules import Rules
 from ruview_actors.alerts.routes import routes_of
+from ruview_actors.history.sensor_csv import read_sensor_history
 from ruview_actors.model.errors import SetupError
 from ruview_actors.server.http.admission import Admission
-from ruview_actors.settings.config import Config
+from ruview_actors.settings.config import Config, parse_config
 from ruview_actors.settings.layout import Layout
 from ruview_actors.settings.resolved import load_settings
 
@@ -42,6 +44,17 @@ CONFIG = {
     "servers": {"annex": {"url": "127.0.0.1:1"}},
     "brokers": {"annex": {"url": "127.0.0.1:1", "server": "annex"}},
     "nodes": {"1": {"name": "Bed"}},
+    "home_assistant": {"url": "http://127.0.0.1:1", "token": "a", "publish": True},
+    "sensors": {
+        "hall": {"entity": "binary_sensor.hall", "kind": "motion"},
+        "pendant": {"entity": "event.pendant", "kind": "fall"},
+    },
+    "inactivity": {"enabled": True, "patience": 1.5},
+    "rules": [
+        {"name": "a", "when": "stays", "room": "Bedroom", "for": "45m", "between": "22:00-07:00"}
+    ],
+    "heartbeat": {"url": "http://127.0.0.1:1/a", "every_s": 60},
+    "database_url": "postgresql://a:b@127.0.0.1:1/c?sslmode=require",
     "rooms": {"Bedroom": {"nodes": ["Bed", "annex.2"], "kind": "bedroom"}},
     "primitives": {"night_starts": "22:30", "fall_hold_s": 60},
     "history": {"record_vitals": True, "retention_days": 30},
@@ -53,6 +66,8 @@ CONFIG = {
             "mqtt_url": "127.0.0.1:1",
         },
         {"webhook": "http://127.0.0.1:1/a", "token": "a", "format": "text", "repeat_s": 60},
+        {"ntfy": "http://127.0.0.1:1/a", "after": "5m", "quiet": "22:00-07:00"},
+        {"name": "a", "webhook": "http://127.0.0.1:1/b", "summary_at": "08:30"},
     ],
     "http": {"port": 0, "allowed_origins": ["https://a.test"], "allowed_hosts": ["a.test:1"]},
     "limits": {"rate": 10, "sessions": 10},
@@ -60,6 +75,17 @@ CONFIG = {
     "callbacks": {"allowed": ["http://127.0.0.1:1/a"], "secret": "a"},
     "vectors": {"path": "vectors.db", "capacity": 10},
 }
+HISTORY = b"""entity_id,state,last_changed
+binary_sensor.hall,on,2027-01-10T12:00:00.000Z
+binary_sensor.hall,unavailable,10/01/2027 1:00:00 PM
+binary_sensor.hall,off,13 Jan 2027 14:00+01:00
+event.pendant,2027-01-13T12:00:00.000+00:00,13/01/2027 12:00
+"""
+SENSORS = parse_config(b"""
+home_assistant = {url = "http://127.0.0.1:1", token = "a"}
+sensors.hall = {entity = "binary_sensor.hall", kind = "motion"}
+sensors.pendant = {entity = "event.pendant", kind = "fall"}
+""").sensors
 
 
 def toml(table):
@@ -106,4 +132,20 @@ def check_config(directory, content):
                 settings.vector_file.stat()
         return True
     assert text.isprintable(), text
+    return False
+
+
+def check_history(directory, content):
+    """It is refused in one line, or gives changes of known sensors, in order. True if so."""
+    (file := directory / "history.csv").write_bytes(content)
+    try:
+        changes = read_sensor_history(file, SENSORS, ZoneInfo("Europe/Lisbon"), None).changes
+    except ValueError as error:
+        text = str(error)
+    else:
+        times = [at for at, _, _ in changes]
+        assert (times == sorted(times), all(times)) == (True, True), changes
+        assert {name for _, name, _ in changes} <= set(SENSORS)
+        return True
+    assert (text.isprintable(), text.startswith(("line ", "it "))) == (True, True), text
     return False

@@ -8,7 +8,15 @@ from hypothesis import strategies as st
 from ruview_actors.access.document import BrokenPolicy, parse
 from ruview_actors.settings.config import Config, parse_config
 from ruview_actors.settings.layout import Layout
-from tests.fuzz.files import CONFIG, POLICY, check_config, check_policy, toml
+from tests.fuzz.files import (
+    CONFIG,
+    HISTORY,
+    POLICY,
+    check_config,
+    check_history,
+    check_policy,
+    toml,
+)
 from tests.fuzz.messages import example_arguments, open_household
 from tests.fuzz.strategies import NUMBERS, TEXTS, damaged, each_damage, spliced
 
@@ -74,3 +82,9 @@ def test_a_bridge_runs_on_the_most_extreme_numbers_that_its_config_accepts(home,
         household.server.wait(10)
         for name, tool in household.tools.items():
             household.check_tool(name, example_arguments(tool, {"since": "1h"}), None)
+
+
+@given(content=spliced(st.just(HISTORY), [*PIECES, b"0", b"99", b":", b"/", b"\0", b";"]))
+def test_damaged_histories(tmp_path, content):
+    assert check_history(tmp_path, HISTORY)
+    check_history(tmp_path, content)
