@@ -5,6 +5,8 @@ set windows-shell := ["powershell.exe", "-NoLogo", "-Command"]
 # hnswlib is built from source, so a machine with no compiler searches with NumPy instead.
 hnsw := if os() == "windows" { "" } else { `command -v c++ >/dev/null && echo --extra hnsw || true` }
 pytest := "uv run --extra hnsw pytest"
+# More than there are cores, since tests of real processes spend half of their time waiting.
+workers := "4"
 
 [private]
 default:
@@ -16,7 +18,7 @@ demo *options:
 
 # Run the default tests, installing the programs that they need
 test *options: programs
-    {{ pytest }} {{ options }}
+    {{ pytest }} --numprocesses {{ workers }} --dist worksteal {{ options }}
 
 # Run ruff, mypy for each platform, and the rules on imports
 lint:
@@ -49,7 +51,7 @@ test-slow *options: programs
 soak minutes="20": programs
     SOAK_MINUTES={{ minutes }} {{ pytest }} -m slow -s tests/faults/test_soak.py
 
-# Fuzz one parser with atheris: http, rpc, config, policy, frame or topic
+# Fuzz one parser with atheris; docs/reliability.md names them
 fuzz target seconds="120":
     uv run --group fuzz python -m tests.fuzz {{ target }} -max_total_time={{ seconds }}
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ruview_actors.sensing.messages import PoseMessage as PoseMessage
     from ruview_actors.sensing.messages import ReadingMessage as ReadingMessage
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Every command imports this package, so the API loads only when it is asked for.
 _MODULES = {

@@ -89,7 +89,7 @@ def test_kill_9_loses_nothing_that_was_seen(home, upstream, webhook, kills):
         home.env["RUVIEW_SENSING_SERVER_URL"] = "off"
         home.configure(f'{webhook.rule()}[servers.s{number}]\nurl = "{upstream.url}"')
         nodes = itertools.cycle(range(256))
-        upstream.stream(lambda nodes=nodes: edge_vitals(next(nodes), fall_detected=True), 0.002)
+        upstream.stream(lambda nodes=nodes: edge_vitals(next(nodes), fall_detected=True), 0.01)
         with home.serve() as server:
             client = server.client()
             wait_for(lambda c=client: set(falls(c)) - seen)

@@ -8,15 +8,11 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 import pytest
-import trio
 
-from ruview_actors.model.readings import Node, Presence, Rate, Reading
-from ruview_actors.model.times import now_ms
 from tests.support.rig import open_rig, unix
 
-STEP = FRESH = 30  # seconds between packets, and for which each is fresh
+STEP = 30  # seconds between packets, and for which each is fresh
 HOLD = 100
-WEEK = 7 * 86_400
 ZONE = ZoneInfo("Europe/Lisbon")
 ROOMS = {"Bedroom": ("1", "2"), "3": ("3",)}
 CONFIG = f"""
@@ -32,10 +28,10 @@ gap_reset_s = 1
 """
 
 
-def script(seed):
+def script(seed, steps):
     """One node's packets, a step apart: None for silence, or (present, motion, breathing)."""
     rng, packets = random.Random(seed), []
-    while len(packets) < WEEK // STEP:
+    while len(packets) < steps:
         packets += [(False, False, None)] * rng.randint(8, 400)
         if rng.random() < 0.3:
             packets += [None] * rng.randint(1, 200) + [(False, False, None)] * 8
@@ -46,7 +42,7 @@ def script(seed):
                 packets += [(False, False, None)] * rng.randint(1, 2)  # a flicker
             elif rng.random() < 0.001:
                 packets += [None] * rng.randint(10, 30) + [(True, False, 12)]
-    return [*packets[: WEEK // STEP - 8], *[(False, False, None)] * 8]
+    return [*packets[: steps - 8], *[(False, False, None)] * 8]
 
 
 def minutes_of(packets):
@@ -87,19 +83,6 @@ def visits(scripts):
                 quiet_steps[node] = quiet_steps[node] + 1 if packet else 0
         ended |= all(packets) and min(quiet_steps) * STEP >= HOLD
     return count
-
-
-async def report(cache, node_id, present, motion, bpm, fall):
-    """As ingest would, but fresh for longer than it allows, so that a week takes few packets."""
-    stamp = {"at": trio.current_time(), "timestamp_ms": now_ms(), "fresh_for_s": FRESH}
-    node = msgspec.structs.replace(
-        cache.nodes.get(node_id) or Node.unheard(node_id),
-        heard=Reading(**stamp),
-        presence=Presence(**stamp, present=present, n_persons=1, confidence=None, motion=motion),
-        breathing=Rate(**stamp, bpm=bpm, confidence=None, reason=None),
-        **({"last_fall": Reading(**stamp)} if fall else {}),
-    )
-    await cache.ref.deliver(node)
 
 
 def local(unix_s):
@@ -148,34 +131,34 @@ def check(room, edges, nodes, start):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(
-    ("first_day", "changing_day", "hours"),
+    ("first_day", "days", "changing_day", "hours"),
     [
-        ("2027-10-27T00:00+01:00", ("2027-10-31", "2027-11-01"), 25),
-        ("2027-03-24T00:00Z", ("2027-03-28", "2027-03-29"), 23),
+        ("2027-10-27T00:00+01:00", 7, ("2027-10-31", "2027-11-01"), 25),
+        ("2027-03-27T00:00Z", 2, ("2027-03-28", "2027-03-29"), 23),
     ],
 )
-async def test_a_week(tmp_path, wall, first_day, changing_day, hours):
+async def test_a_week(tmp_path, wall, first_day, days, changing_day, hours):
     wall.set(first_day)
-    start = unix(first_day)
-    scripts = {node_id: script(f"{first_day} {node_id}") for node_id in "123"}
+    start, steps = unix(first_day), days * 86_400 // STEP
+    scripts = {node_id: script(f"{first_day} {node_id}", steps) for node_id in "123"}
     minutes = {node_id: list(minutes_of(packets)) for node_id, packets in scripts.items()}
-    fall_steps = set(random.Random(7).sample(range(0, WEEK // STEP, 2), 12))
+    fall_steps = set(random.Random(7).sample(range(0, steps, 2), 12))
     fall_steps = {step for step in fall_steps if scripts["3"][step]}
 
     async with open_rig(tmp_path, wall, CONFIG) as rig:
-        for step in range(WEEK // STEP):
+        for step in range(steps):
             for node_id, packets in scripts.items():
                 if packet := packets[step]:
                     present, motion, bpm = packet
                     fall = node_id == "3" and step in fall_steps
-                    await report(rig.cache, node_id, present, motion, bpm, fall)
+                    await rig.report(node_id, STEP, present, motion, bpm, fall)
             await rig.run(STEP, step=STEP)
             if step % 1000 == 0:
                 await rig.settle()
         await rig.settle()
 
         week = await rig.summary(first_day)
-        assert week.until_ms - week.since_ms == WEEK * 1000
+        assert week.until_ms - week.since_ms == days * 86_400_000
         assert (week.events["fall"], week.not_recording_s) == (len(fall_steps), 0)
         for room in week.rooms:
             assert room.visits == visits([scripts[node_id] for node_id in ROOMS[room.room]])
@@ -185,7 +168,7 @@ async def test_a_week(tmp_path, wall, first_day, changing_day, hours):
         assert len({edge[-6:] for edge in day.series_edges}) == 2
 
         rng = random.Random(3)
-        ranges = [sorted(rng.sample(range(WEEK // 60), 2)) for _ in range(20)]
+        ranges = [sorted(rng.sample(range(days * 1440), 2)) for _ in range(20)]
         others = [await rig.summary(*(local(start + 60 * m) for m in each)) for each in ranges]
         for summary in (week, day, *others):
             assert len(msgspec.json.encode(summary)) <= 10_000

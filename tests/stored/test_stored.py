@@ -9,6 +9,7 @@ import pytest
 from ruview_actors.model.errors import Refusal
 from tests.stored.write_home import AN_HOUR_LATER, HOMES, TOKEN, clock_from, contents, copy_of
 from tests.support.frames import edge_vitals
+from tests.support.home import Home
 from tests.support.upstream import wait_for
 from tests.vectors.poses import pose
 
@@ -60,6 +61,14 @@ async def test_it_moves_into_postgresql_whole(release, home, database_url, tmp_p
     assert home.run("audit", "verify").returncode == 0
 
 
+@pytest.mark.parametrize("file", sorted(HOMES.glob("*/backup.zip")), ids=lambda p: p.parent.name)
+async def test_its_backup_is_restored_whole(file, tmp_path):
+    home = Home(tmp_path / "home")
+    assert home.run("restore", file, "--yes").returncode == 0
+    with clock_from(AN_HOUR_LATER):
+        assert_holds(await contents(home), json.loads(file.with_name("contents.json").read_text()))
+
+
 async def test_its_settings_and_grants_still_apply(home):
     async def breathing(agent, node_id):
         question = {"node_id": node_id, "vital": "breathing"}
@@ -74,7 +83,8 @@ async def test_its_settings_and_grants_still_apply(home):
             with pytest.raises(Refusal, match="primitives"):
                 await bridge.call("primitives.list_active", {"node_id": "1"}, agent="visitor")
             rooms = (await bridge.call("home.status", agent="carer"))["rooms"]
-            assert {r["room"]: r["node_ids"] for r in rooms} == {"Bedroom": ["1"], "Hall": ["2"]}
+            named = {r["room"]: r["node_ids"] for r in rooms if not r["room"].startswith("bfld")}
+            assert named == {"Bedroom": ["1"], "Hall": ["2"]}
 
 
 async def test_years_later_the_open_fall_and_the_poses_are_still_there(release, home):

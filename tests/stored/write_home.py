@@ -51,6 +51,12 @@ record_vitals = true
 departure_hold_s = 2
 silent_after_s = 4
 
+[[rules]]
+name = "Long in bed"
+when = "stays"
+room = "Bedroom"
+for = "14h"
+
 [limits]
 rate = 500
 
@@ -76,6 +82,8 @@ def copy_of(source, directory):
     home = Home(directory)
     for name in FILES:
         shutil.copyfile(source / name, directory / name)
+    if (clock := source / "clock.json").exists():
+        shutil.copy(clock, directory)
     return home
 
 
@@ -142,6 +150,7 @@ def main():
             home.edit(lambda document: edits.add_token(document, "carer", TOKEN))
             trio.run(live_in, home, upstream)
         copy_of(home.path, target)
+        home.run("backup", target / "backup.zip").check_returncode()
         with clock_from(AN_HOUR_LATER):
             stored = trio.run(contents, copy_of(target, Path(scratch, "read")))
     (target / "contents.json").write_text(json.dumps(stored, indent=1) + "\n", newline="\n")

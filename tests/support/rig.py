@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, closing
 from datetime import datetime
 
 import attrs
+import msgspec
 import trio
 import trio.testing
 
@@ -18,6 +19,8 @@ from ruview_actors.history.store import Store
 from ruview_actors.history.summary import SummaryRequest, summarise
 from ruview_actors.history.writer import Role
 from ruview_actors.model.nodes import ALL_NODES, NodeFilter, NodeId
+from ruview_actors.model.readings import Node, Presence, Rate, Reading
+from ruview_actors.model.times import now_ms
 from ruview_actors.network.failures import LinkError
 from ruview_actors.settings.layout import visible_rooms
 from ruview_actors.settings.resolved import load_settings
@@ -160,6 +163,19 @@ class Rig:
 
     def feed(self, node_id, *arguments, **options):
         self.lines[NodeId.parse(node_id).server].send(packet(node_id, *arguments, **options))
+
+    async def report(self, node_id, fresh_for_s, present, motion, bpm=None, fall=False):
+        """As ingest would, but fresh for longer than it allows, so that days take few packets."""
+        stamp = {"at": trio.current_time(), "timestamp_ms": now_ms(), "fresh_for_s": fresh_for_s}
+        seen = Presence(**stamp, present=present, n_persons=1, confidence=None, motion=motion)
+        node = msgspec.structs.replace(
+            self.cache.nodes.get(node_id) or Node.unheard(node_id),
+            heard=Reading(**stamp),
+            presence=seen,
+            breathing=Rate(**stamp, bpm=bpm, confidence=None, reason=None),
+            **({"last_fall": Reading(**stamp)} if fall else {}),
+        )
+        await self.cache.ref.deliver(node)
 
     async def call(self, *arguments, **options):
         await self.quiet()

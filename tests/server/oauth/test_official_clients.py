@@ -12,24 +12,13 @@ from mcp import Client
 from mcp.client.oauth import BrowserAuth, OAuthError
 
 from ruview_actors.server.oauth.grants import ACCESS_S
-from tests.interop.programs import CLIENTS
+from tests.interop.programs import CLIENTS, find_node
 from tests.interop.python_client import CLIENT_WARNINGS
-from tests.support.oauth import App, OAuthHome, fetch
+from tests.support.oauth import App, fetch
 from tests.support.upstream import wait_for
 
 DOCUMENT = "https://assistant.example/client.json"
 SUITE = CLIENTS / "node_modules" / "@modelcontextprotocol" / "conformance" / "dist" / "index.js"
-
-
-@pytest.fixture
-def oauth(home, monkeypatch):
-    return OAuthHome(home, monkeypatch)
-
-
-@pytest.fixture
-def server(oauth):
-    with oauth.serve() as server:
-        yield server
 
 
 class NobodyApproves(Exception):
@@ -73,11 +62,19 @@ async def test_the_python_client_signs_in_refreshes_and_is_revoked(
 
 
 @pytest.mark.slow
-def test_the_conformance_suites_authorization_scenarios(node, oauth, server, tmp_path):
+def test_the_conformance_suites_authorization_scenarios(oauth, server, tmp_path):
     with closing(socket.create_server(("127.0.0.1", 0))) as spare:
         port = spare.getsockname()[1]
     app = App(server, redirect_uri=f"http://127.0.0.1:{port}/callback")
-    command = [node, SUITE, "authorization", "--url", server.base_url, "--resource", server.url]
+    command = [
+        find_node(),
+        SUITE,
+        "authorization",
+        "--url",
+        server.base_url,
+        "--resource",
+        server.url,
+    ]
     command += ["--client-id", app.client_id, "--port", str(port), "--output-dir", tmp_path / "out"]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
