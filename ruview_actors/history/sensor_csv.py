@@ -76,11 +76,14 @@ def read_sensor_history(
                 pressed.append((len(changes), name, state))
             changes.append((at or 0, name, on))
     for line, index, moment in later:
-        if (at := clock.read(moment)) is None:
-            raise ValueError(
-                f"line {line}: {quoted(moment)} could have its day or its month first; "
-                "say which with --dates day-first or --dates month-first"
-            )
+        try:
+            if (at := clock.read(moment)) is None:
+                raise ValueError(
+                    f"{quoted(moment)} could have its day or its month first; "
+                    "say which with --dates day-first or --dates month-first"
+                )
+        except ValueError as error:
+            raise ValueError(f"line {line}: {error}") from None
         changes[index] = (at, *changes[index][1:])
     changes += _presses(changes, pressed)
     found = Counter(map(itemgetter(1), changes))

@@ -88,3 +88,7 @@ def test_a_bridge_runs_on_the_most_extreme_numbers_that_its_config_accepts(home,
 def test_damaged_histories(tmp_path, content):
     assert check_history(tmp_path, HISTORY)
     check_history(tmp_path, content)
+
+
+def test_a_wrong_year_in_a_date_that_had_to_wait_names_its_line(tmp_path):
+    assert not check_history(tmp_path, HISTORY.replace(b"10/01/2027", b"10/01/2207"))
