@@ -11,6 +11,7 @@ from ruview_actors.tools.reading import NoArguments
 from tests.support.clients import RpcError
 from tests.support.frames import edge_vitals
 from tests.support.frozen import advance, frozen_bridge, reloaded, report
+from tests.support.rig import open_rig
 from tests.support.upstream import wait_for
 
 
@@ -129,6 +130,15 @@ async def test_a_pause_stops_every_sensing_answer(home, mock_clock):
         for name in ("presence.now", "node.list", "home.status", "events.list", "pose.latest"):
             assert "paused" in (await refusal_of(bridge, name)).message
         assert await refusal_of(bridge, "policy.audit_log") is None
+
+
+async def test_an_answer_about_every_node_is_audited_for_each(tmp_path, wall):
+    (tmp_path / "policy.json").write_text('{"everyone": [{"scopes": ["all", "audit"]}]}')
+    async with open_rig(tmp_path, wall) as rig:
+        await rig.run(1, lambda: (rig.feed("1"), rig.feed("2")))
+        await rig.call("presence.now", agent="carer")
+        rows = (await rig.call("policy.audit_log", {"agent_id": "carer"}))["events"]
+    assert sorted(row["node_id"] for row in rows) == ["1", "2"]
 
 
 async def test_the_rate_limit_is_for_each_agent_and_tells_when_to_retry(home, mock_clock):

@@ -16,6 +16,7 @@ from ruview_actors.model.readings import Primitive
 from ruview_actors.model.times import now_ms
 from tests.alerts.waiting import UTC, at_rest, delivered, go_by, kinds
 from tests.history.test_days import FLAT, csv_of, rows_of
+from tests.history.test_incidents import give
 from tests.support.rig import environment, open_rig, settings_for
 from tests.support.webhook import Webhook
 
@@ -125,6 +126,26 @@ async def test_a_fall_alerts_in_a_pause_that_keeps_falls(tmp_path, wall, webhook
         await rig.call("events.acknowledge", {"event_id": webhook.alerts[1]["event_id"]})
         await delivered(rig, webhook, 3)
         assert await rig.kinds() == ["paused", "fall"]
+
+
+async def test_only_falls_are_repeated_in_a_pause_that_keeps_falls(tmp_path, wall, webhook):
+    (tmp_path / "policy.json").write_text(json.dumps({"everyone": [{"scopes": ["all", "pause"]}]}))
+    async with open_rig(tmp_path, wall, webhook.rule('kinds = ["rule"]\nrepeat_s = 60')) as rig:
+        give(rig, "rule", "a", rule="Not up")
+        await delivered(rig, webhook, 1, step=0.01)
+        await rig.call("policy.pause", {"keep_falls": True})
+        await go_by(rig, 300, step=30)
+    assert kinds(webhook) == ["rule", "paused"]
+
+
+async def test_a_clock_that_is_set_back_holds_up_no_escalation(tmp_path, wall, webhook):
+    async with open_rig(tmp_path, wall, webhook.rule('after = "5m"')) as rig:
+        rig.feed("1", fall=True)
+        await go_by(rig, 10)
+        assert kinds(webhook) == []
+        wall.offset -= 3600
+        await go_by(rig, 300, step=30)
+    assert kinds(webhook)[:1] == ["fall"]
 
 
 @pytest.mark.parametrize(

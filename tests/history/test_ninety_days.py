@@ -2,11 +2,13 @@
 
 import gc
 import itertools
+import logging
 import random
 import sys
 import time
 
 import pytest
+import trio.testing
 
 from tests.support.rig import grant_all, open_rig
 
@@ -39,6 +41,7 @@ async def live_a_day(rig, webhook, rng):
             moves = here and rng.random() < (0.5 if 400 < minute < 1320 else 0.05)
             await rig.report(node_id, STEP_S, here, moves, here and 14, here and minute == 900)
         await rig.run(STEP_S, step=STEP_S)
+        await trio.testing.wait_all_threads_completed()  # or the clock would outrun the disk
         if minute % 60 == 59:
             await rig.settle()
             await rig.call("home.status", agent="carer")
@@ -62,7 +65,8 @@ async def work_of(day):
 
 @pytest.mark.slow
 @pytest.mark.timeout(3600)
-async def test_memory_files_and_the_work_of_a_step_stay_level(tmp_path, wall, webhook):
+async def test_memory_files_and_the_work_of_a_step_stay_level(tmp_path, wall, webhook, caplog):
+    caplog.set_level(logging.CRITICAL)  # pytest keeps every record
     wall.set("2027-02-01T00:00Z")
     grant_all(tmp_path)
     rng, levels = random.Random(90), []

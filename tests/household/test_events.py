@@ -58,6 +58,15 @@ async def test_a_flag_that_stays_on_is_one_fall_and_a_fault_that_hides_no_other(
         assert [event.active for event in await rig.events("sensor_fault")] == [True, False]
 
 
+async def test_nodes_that_flag_by_turns_hide_no_fall_for_over_five_minutes(tmp_path, wall):
+    async with open_rig(tmp_path, wall, BATHROOM) as rig:
+        for node_id in "12" * 25:  # each rests for long enough not to count as stuck
+            rig.feed(node_id, fall=True)
+            await rig.run(8, lambda: (rig.feed("1"), rig.feed("2")), step=2)
+        first, second = await rig.events("fall")
+    assert second.timestamp_ms - first.timestamp_ms == 304_000
+
+
 async def test_a_rooms_flags_are_one_fall_with_one_id_everywhere(tmp_path, wall, webhook):
     narrow = {"grants": [{"scopes": ["all"], "nodes": ["3"]}]}
     agents = {"local": {"grants": [{"scopes": ["all"]}]}, "narrow": narrow}
