@@ -1,7 +1,6 @@
 """What a room's minutes add up to."""
 
 import heapq
-import re
 from collections.abc import Sequence
 from functools import reduce
 from itertools import pairwise
@@ -16,7 +15,6 @@ from ruview_actors.history.period import Period
 from ruview_actors.model.events import EventKind
 from ruview_actors.settings.layout import Room
 
-_RUN, _OCCUPIED = re.compile(rb"\x01+"), re.compile(rb"[^\x00]+")
 # Tables for `bytes.translate`, from a minute's seconds to a flag. A month is 43,200 minutes, and a
 # loop over them in Python would be most of a summary's time.
 _NONE, _SOME = bytes(s == 0 for s in range(256)), bytes(s > 0 for s in range(256))
@@ -182,12 +180,13 @@ class RoomMinutes:
         known = self._seconds[Figure.KNOWN] if self._withheld else self._known_by_all
         occupied = self._seconds[Figure.OCCUPIED]
         empty = _all_of(occupied.translate(_NONE), known.translate(_SOME))
-        between = pairwise([0, *(end for _, end in _runs(empty)), len(occupied)])
-        return sum(any(occupied[first:end]) for first, end in between)
+        # As text: a letter for an occupied minute, a space for an empty one, nothing for others.
+        letters = int.from_bytes(occupied.translate(_SOME)) + ord(" ") * int.from_bytes(empty)
+        return len(letters.to_bytes(len(occupied)).translate(None, b"\0").split())
 
     def _longest_stays(self, most: int) -> list[Visit]:
         occupied, period = self._seconds[Figure.OCCUPIED], self._period
-        runs = [match.span() for match in _OCCUPIED.finditer(occupied)]
+        _, runs = _long_runs(occupied.translate(_SOME), most)
         return [
             Visit(period.time(period.kept + a), period.time(period.kept + b), sum(occupied[a:b]))
             for a, b in heapq.nlargest(most, runs, key=lambda run: (run[1] - run[0], run[0]))
@@ -196,10 +195,11 @@ class RoomMinutes:
     def _longest_stillness(self) -> Stillness | None:
         """Whole minutes that were occupied and watched throughout, so a gap ends it."""
         tests = ((Figure.OCCUPIED, _WHOLE), (Figure.STILL, _WHOLE), (Figure.MOVING, _NONE))
-        runs = _runs(_all_of(*(self._seconds[figure].translate(test) for figure, test in tests)))
-        if not runs:
+        still = _all_of(*(self._seconds[figure].translate(test) for figure, test in tests))
+        count, runs = _long_runs(still, 1)
+        if not count:
             return None
-        first, end = max(runs, key=lambda run: run[1] - run[0])
+        first, end = runs[0]
         return Stillness(self._period.time(self._period.kept + first), (end - first) * 60)
 
     def _gaps(self, known: bytes, recording: bytes, most: int) -> tuple[int, list[Gap]]:
@@ -208,13 +208,15 @@ class RoomMinutes:
         lacking = bytearray(known.translate(_SHORT))
         if known:
             lacking[-1] = known[-1] < period.seconds(period.end - 1, period.end)
-        runs = [(period.kept + first, period.kept + end) for first, end in _runs(lacking)]
+        count, runs = _long_runs(bytes(lacking), most + 1)
+        runs = [(period.kept + first, period.kept + end) for first, end in runs]
         if period.kept > period.first:
             # The minutes before any data join the gap that follows them, if there is one.
-            end = runs.pop(0)[1] if lacking and lacking[0] else period.kept
-            runs.append((period.first, end))
+            end = period.end - len(lacking.lstrip(b"\1"))
+            runs = [(period.first, end), *(run for run in runs if run[0] > end)]
+            count += end == period.kept
         longest = heapq.nlargest(most, runs, key=lambda run: (run[1] - run[0], run[0]))
-        return len(runs), [self._gap(first, end, known, recording) for first, end in longest]
+        return count, [self._gap(first, end, known, recording) for first, end in longest]
 
     def _gap(self, first: int, end: int, known: bytes, recording: bytes) -> Gap:
         period = self._period
@@ -248,9 +250,17 @@ def _all_of(*flags: bytes) -> bytes:
     return reduce(int.__and__, map(int.from_bytes, flags)).to_bytes(len(flags[0]))
 
 
-def _runs(flags: bytes | bytearray) -> list[tuple[int, int]]:
-    """Where each run of true flags starts and ends."""
-    return [match.span() for match in _RUN.finditer(flags)]
+def _long_runs(flags: bytes, most: int) -> tuple[int, list[tuple[int, int]]]:
+    """How many runs of true flags there are, and in order where the longest start and end.
+
+    Those that tie with the last of `most` are included. Python never loops over the others.
+    """
+    lengths = sorted(map(len, flags.replace(b"\0", b" ").split()))
+    shortest, padded = b"\1" * min(lengths[-most:], default=1), flags + b"\0"
+    runs, end = [], 0
+    while (first := padded.find(shortest, end)) >= 0:
+        runs.append((first, end := padded.index(0, first)))
+    return len(lengths), runs
 
 
 def _stays(room: Room, tallies: Sequence[EventCount]) -> int:

@@ -1,4 +1,4 @@
-"""Installs as a user would, outside the checkout and with no compiler. Needs a package index."""
+"""Installs as a user would, outside the checkout and with a compiler only for hnswlib."""
 
 import json
 import os
@@ -15,6 +15,7 @@ import pytest
 from tests.interop.programs import find_program, require
 from tests.support.home import ROOT
 
+EXTRAS = {"hnsw": "hnswlib", "notify": "apprise", "postgres": "psycopg"}  # and what each brings
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 
@@ -47,10 +48,12 @@ def test_the_wheel_holds_both_typed_packages_and_nothing_else(wheel):
     assert not [name for name in names if name.endswith(".pyc")]
 
 
-@pytest.mark.parametrize("version", ["3.11", "3.13"])
+@pytest.mark.parametrize(
+    ("version", "extra"), [("3.11", ""), ("3.13", ""), *(("3.11", extra) for extra in EXTRAS)]
+)
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_it_installs_and_serves_the_demo_and_the_dashboard(
-    request, home, tmp_path, origin, version
+    request, home, tmp_path, origin, version, extra
 ):
     programs = tmp_path / "venv" / "bin"
     subprocess.run([find_python(version), "-m", "venv", programs.parent], check=True)
@@ -61,8 +64,15 @@ def test_it_installs_and_serves_the_demo_and_the_dashboard(
     def run(*command):
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, **options).stdout
 
-    source = request.getfixturevalue("wheel") if origin == "wheel" else f"git+{ROOT.as_uri()}"
-    run("pip", "install", "--quiet", source)
+    source = (
+        request.getfixturevalue("wheel").as_uri() if origin == "wheel" else f"git+{ROOT.as_uri()}"
+    )
+    wanted = f"ruview-actors[{extra}] @ {source}" if extra else source
+    path = f"{programs}:{env['PATH']}" if extra == "hnsw" else str(programs)
+    run(shutil.which("env"), f"PATH={path}", "pip", "install", "--quiet", wanted)
+    for name, module in EXTRAS.items():
+        found = subprocess.run(["python", "-c", f"import {module}"], **options).returncode == 0
+        assert found == (name == extra), module
 
     command = ["ruview-actors", "serve", "--demo"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as server:
