@@ -65,7 +65,9 @@ def test_it_installs_and_serves_the_demo_and_the_dashboard(
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, **options).stdout
 
     source = (
-        request.getfixturevalue("wheel").as_uri() if origin == "wheel" else f"git+{ROOT.as_uri()}"
+        request.getfixturevalue("wheel").as_uri()
+        if origin == "wheel"
+        else f"git+file://localhost{ROOT}"
     )
     wanted = f"ruview-actors[{extra}] @ {source}" if extra else source
     path = f"{programs}:{env['PATH']}" if extra == "hnsw" else str(programs)
