@@ -6,7 +6,7 @@ set windows-shell := ["powershell.exe", "-NoLogo", "-Command"]
 hnsw := if os() == "windows" { "" } else { `command -v c++ >/dev/null && echo --extra hnsw || true` }
 pytest := "uv run --extra hnsw pytest"
 # More than there are cores, since tests of real processes spend half of their time waiting.
-workers := "4"
+workers := "6"
 
 [private]
 default:
@@ -62,4 +62,5 @@ bench *scenarios: programs
 [private]
 programs:
     sh scripts/install-programs.sh c++ mosquitto chromium initdb:postgresql {{ if os() == "linux" { "ip:iproute2" } else { "" } }}
+    -{{ if os() == "linux" { "! grep -q ^ID=debian /etc/os-release || sh scripts/install-programs.sh chromium-headless-shell" } else { "true" } }}
     sh tests/interop/install.sh

@@ -6,6 +6,7 @@ reference does; only a cycle of them stays. Those are collected, in one long pau
 grown by enough to be worth it, which a steady load never causes.
 """
 
+import atexit
 import gc
 import sys
 from time import perf_counter
@@ -16,8 +17,9 @@ _MAX_PAUSED_SHARE = 0.001  # of the time, for full collections
 
 
 def defer_for_start_up() -> None:
-    """Collecting during imports only slows the start."""
+    """Collecting during imports only slows the start, and collecting at exit the end."""
     gc.set_threshold(20_000, 10, 10)
+    atexit.register(gc.freeze)
 
 
 def freeze_start_up() -> None:

@@ -22,9 +22,15 @@ def find_program(name):
     return require(shutil.which(name, path=path), f"{name} is not installed")
 
 
+def find_chromium():
+    """The headless shell, where there is one, opens a page for a third of the CPU."""
+    return shutil.which("chromium-headless-shell") or find_program("chromium")
+
+
 def find_node():
     reason = "needs Node 22+ and npm packages: run tests/interop/install.sh"
     require((CLIENTS / "installed").exists(), reason)
+    os.environ.setdefault("NODE_COMPILE_CACHE", str(CACHE / "compiled"))  # for quicker starts
     return find_program("node")
 
 

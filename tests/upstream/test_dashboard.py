@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.deploy.test_replicas import nginx
-from tests.interop.programs import find_program
+from tests.interop.programs import find_chromium
 from tests.server.dashboard.household import expect_headline, room, sign_in
 from tests.support.frames import edge_vitals
 from tests.upstream.server import SensingServer, vitals_packet
@@ -22,7 +22,7 @@ def test_the_dashboard_shows_a_fall_and_takes_its_acknowledgement(home, tmp_path
         with (
             home.serve() as bridge,
             nginx(tmp_path, (bridge, bridge)) as connect,
-            playwright.chromium.launch(executable_path=find_program("chromium")) as browser,
+            playwright.chromium.launch(executable_path=find_chromium()) as browser,
         ):
             page = browser.new_page(ignore_https_errors=True)
             with server.hearing(lambda _: [vitals_packet(edge_vitals(1))]):

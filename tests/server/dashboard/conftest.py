@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.interop.programs import find_program
+from tests.interop.programs import find_chromium
 from tests.server.dashboard.household import CONFIG, Household
 
 PATIENCE_MS = 40_000
@@ -18,7 +18,7 @@ REPORT_VIOLATIONS = (
 # Not for the whole session: Playwright keeps an asyncio loop running in this thread.
 @pytest.fixture(scope="module")
 def browser():
-    chromium = find_program("chromium")
+    chromium = find_chromium()
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect, sync_playwright
 
-from tests.interop.programs import find_program
+from tests.interop.programs import find_chromium
 from tests.support.oauth import App, query_of
 
 NAME = '<img src=x onerror="alert(1)">Claude'
@@ -11,7 +11,7 @@ NAME = '<img src=x onerror="alert(1)">Claude'
 def test_it_shows_who_asks_as_text_and_goes_on_once_approved(oauth, server):
     app = App(server, redirect_uri=f"{server.base_url}/healthz", name=NAME)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=find_program("chromium"))
+        browser = playwright.chromium.launch(executable_path=find_chromium())
         page, complaints = browser.new_page(viewport={"width": 360, "height": 740}), []
         page.on("console", lambda line: "Policy" in line.text and complaints.append(line.text))
         page.goto(app.link())
