@@ -98,6 +98,7 @@ async def live(directory, wall, seed, *, upset):
             elif upset and trouble:
                 await rig.crash(trouble)
             wall.jump(unix("2027-01-10T12:00:01Z") + second - time.time())
+            await rig.quiet()  # a timer that is due goes before this second's packets
             if not (watch or paused):
                 watch = await rig.call("primitives.subscribe", {"duration_s": 3600})
             rig.lines[""].send(*packets)

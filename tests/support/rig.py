@@ -260,7 +260,8 @@ class Rig:
         draft = self.settings.home.policy_file.with_suffix(".new")
         draft.write_text(content if isinstance(content, str) else json.dumps(content))
         draft.replace(self.settings.home.policy_file)
-        await self.until(lambda: self.policy.rules is not before, step=0.001)
+        await self.until(lambda: self.policy.rules is not before)
+        await self.quiet()  # all have heard of it before the clock moves on
 
 
 @asynccontextmanager

@@ -61,7 +61,7 @@ def test_of_five_falls_only_the_chosen_one_closes(home, household, page, serve, 
         page.mouse.click(*finger)
     else:
         server.client().call("events.acknowledge", event_id=chosen)
-    expect(buttons).to_have_count(4)
+    expect(page.locator(".incident.open")).to_have_count(4)
     page.mouse.click(*finger)
     assert (
         page.evaluate("([x, y]) => document.elementFromPoint(x, y).dataset.incident", finger)
