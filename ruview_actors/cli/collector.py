@@ -9,7 +9,7 @@ grown by enough to be worth it, which a steady load never causes.
 import atexit
 import gc
 import sys
-from time import perf_counter
+from time import perf_counter, thread_time
 
 _EVERY_S = 3.0
 _GROWTH = 1.1  # of the memory in use after the last full collection
@@ -41,7 +41,7 @@ async def collect_now_and_then() -> None:
         if modules != (modules := len(sys.modules)):
             gc.freeze()  # libraries that were imported on first use live for ever too
             settled_blocks = sys.getallocatedblocks()
-        began = perf_counter()
+        began, began_cpu_s = perf_counter(), thread_time()
         is_full = began >= full_allowed_at and sys.getallocatedblocks() > settled_blocks * _GROWTH
         if is_full:
             gc.unfreeze()
@@ -49,6 +49,7 @@ async def collect_now_and_then() -> None:
         gc.freeze()
         if is_full:
             settled_blocks = sys.getallocatedblocks()
-            full_allowed_at = began + (perf_counter() - began) / _MAX_PAUSED_SHARE
+            # By CPU, or one freeze of the process in here would put the next off for hours.
+            full_allowed_at = began + (thread_time() - began_cpu_s) / _MAX_PAUSED_SHARE
         if trim:
             await trio.to_thread.run_sync(trim, 0)

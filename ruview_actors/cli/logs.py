@@ -69,7 +69,8 @@ def logging_to_stderr(level: str, *, as_json: bool) -> Iterator[None]:
         # Not sys.stderr, whose lock a blocked thread would hold through the interpreter's exit.
         with suppress(OSError), open(2, "wb", buffering=0, closefd=False) as stderr:
             while record := records.get():
-                stderr.write(f"{record.msg}\n".encode(errors="backslashreplace"))
+                with suppress(OSError):  # a full disk may have room for the next line
+                    stderr.write(f"{record.msg}\n".encode(errors="backslashreplace"))
 
     handler = _NeverWaiting(records)
     handler.setFormatter(_Formatter(as_json))
