@@ -137,4 +137,6 @@ def test_a_full_disk_is_reported_while_live_reads_and_alerts_go_on(home, upstrea
         assert wait_for(lambda: falls(client)) == [alert["event_id"]]
         wait_for(lambda: not unsent_alerts(home))
         assert role(client) == "this_process"
+        upstream.drop()  # the log is a file too, and goes on
+        wait_for(lambda: "no link to the server" in server.process.log())
     assert len(webhook.alerts) == 1
