@@ -54,7 +54,8 @@ class Ref(Generic[M]):
         """Return once a run takes messages, as after a restart."""
         await trio.lowlevel.checkpoint()
         while not self.running:
-            self._launched = self._launched or trio.Event()
+            if self._launched is None:
+                self._launched = trio.Event()
             await self._launched.wait()
 
     async def deliver(self, message: M, *, timeout: float = 5.0) -> None:

@@ -50,6 +50,7 @@ async def test_a_takeover_loses_nothing_and_counts_nothing_twice(tmp_path, wall,
         await first.run(40, lambda: feed_all(both, "1", False))
         await first.settle()
         feed_all(both, "1", fall=True)
+        await first.settle()  # or the second, seeing it unstored for seconds, stores it first
         await first.run(20, lambda: feed_all(both, "1"))
         scope.cancel()
         await second.until(lambda: first.history.writer.role is not Role.LEADING)

@@ -62,6 +62,15 @@ async def test_deliver_waits_for_a_restart_but_not_for_ever(autojump_clock, stag
         await stage.refs["a"].deliver("never")
 
 
+async def test_several_wait_for_one_restart(autojump_clock, stage):
+    async with stage.open(stage.actor("a"), backoff=Backoff(2, 2)):
+        await stage.tell("a", "crash")
+        async with trio.open_nursery() as nursery:
+            for message in "xyz":
+                nursery.start_soon(stage.refs["a"].deliver, message)
+    assert sorted(stage.received) == ["crash", "x", "y", "z"]
+
+
 @pytest.mark.parametrize("patience_s", [10, -1])
 async def test_a_receive_with_a_deadline_loses_nothing(autojump_clock, stage, patience_s):
     ref, batches = Ref(), []
