@@ -31,12 +31,19 @@ async def open_job(
         stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
-    assert guard.stdin
+    assert isinstance(guard.stdin, trio.lowlevel.FdStream)
+    to_guard = guard.stdin.fileno()
+
+    def tell_guard() -> None:
+        """The new process does so itself, as we could be killed right after starting it."""
+        os.write(to_guard, b"%d\n" % os.getpid())
+
     try:
         with trio.CancelScope(shield=True):
-            process = await trio.lowlevel.open_process(command, start_new_session=True)
+            process = await trio.lowlevel.open_process(
+                command, start_new_session=True, preexec_fn=tell_guard
+            )
         try:
-            await guard.stdin.send_all(b"%d\n" % process.pid)
             yield process
         finally:
             with trio.CancelScope(shield=True):
