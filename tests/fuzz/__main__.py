@@ -145,9 +145,10 @@ def sign_in(home):
     paths = ("/register", "/token", "/revoke", "/authorize")
     home.configure("limits.rate = 1e6")
     with pytest.MonkeyPatch.context() as patch, (oauth := OAuthHome(home, patch)).serve() as server:
+        patch.setattr("ruview_actors.server.oauth.sign_in_cache.READ_EVERY_S", 0)
 
         def check(data):
-            oauth.ahead_s += 60  # so that no table of sign-ins stays full
+            oauth.ahead_s += 60  # past any limit on the rate
             path, rest = paths[sum(data[:1]) % len(paths)], data[1:]
             if path == "/authorize":
                 path, rest = f"{path}?{quote(rest, safe='%&=+')}", None
