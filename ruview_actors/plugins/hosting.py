@@ -124,12 +124,9 @@ class Plugins:
 
         async def answer_later(call: Call, arguments: Any) -> Any:
             try:
-                result = await answer(call, arguments)
+                return await answer(call, arguments)
             except SystemExit as error:
                 raise RuntimeError("a tool called exit") from error
-            if denial := call.denial(call.node_id):
-                call.enforce(call.node_id, denial)
-            return result
 
         wrapper = answer_later if tool.is_async else answer
         arguments = NoArguments if bare else tool.arguments

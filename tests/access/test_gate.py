@@ -192,3 +192,17 @@ async def test_a_large_fleet_is_cut_to_fit_and_says_so(home):
             await report(bridge, str(number))
         answer = await bridge.call("presence.now")
         assert 0 < answer["omitted"] == 600 - len(answer["nodes"])
+
+
+@pytest.mark.parametrize("name", ["history.summary", "history.days", "events.list"])
+async def test_a_pause_that_begins_while_the_records_are_read_withholds_them(home, name):
+    home.grant("local", "all", "pause")
+    async with home.open_bridge() as bridge:
+        use = bridge.history.use
+
+        async def pause_and_use(*arguments, **options):
+            await bridge.call("policy.pause")
+            return await use(*arguments, **options)
+
+        bridge.history.use = pause_and_use
+        assert (await refusal_of(bridge, name, {"since": "1h"})).code == "POLICY_DENIED"

@@ -24,7 +24,7 @@ from ruview_actors.server.dashboard.wording import Chip, Headline
 from ruview_actors.settings.layout import Room, visible_rooms
 from ruview_actors.tools import events, home, nodes, pose, presence, primitives, vitals
 from ruview_actors.tools.gate.call import Call
-from ruview_actors.tools.gate.declarations import Reach, Tool, tool
+from ruview_actors.tools.gate.declarations import Tool, panel
 from ruview_actors.tools.nodes import NodeSummary
 from ruview_actors.tools.reading import NoArguments
 
@@ -123,7 +123,7 @@ class _Parts:
         return source.handler(self.call_of(source), node, source.arguments())
 
 
-@tool("dashboard.live", "The dashboard", reach=Reach.CALLER)
+@panel("dashboard.live", "The dashboard")
 def live(call: Call, arguments: LiveArguments, *, bridge: Bridge) -> Live:
     """The home as the page shows it now."""
     parts = _Parts(call, bridge)

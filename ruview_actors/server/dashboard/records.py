@@ -22,7 +22,7 @@ from ruview_actors.model.times import DAY_MS, MINUTE_MS, local_time, now_ms
 from ruview_actors.server.dashboard.live import NOT_OFFERED, live
 from ruview_actors.server.dashboard.wording import place
 from ruview_actors.tools.gate.call import Call
-from ruview_actors.tools.gate.declarations import Reach, Tool, tool
+from ruview_actors.tools.gate.declarations import Tool, panel
 from ruview_actors.tools.history import history_summary
 from ruview_actors.tools.policy import audit_log
 from ruview_actors.tools.reading import NoArguments
@@ -123,7 +123,7 @@ class Askers(Struct):
     partial: bool
 
 
-@tool("dashboard.timeline", "The dashboard's timeline", Scope.HISTORY, reach=Reach.GRANTED)
+@panel("dashboard.timeline", "The dashboard's timeline", Scope.HISTORY)
 async def timeline(call: Call, arguments: SpanArguments, *, bridge: Bridge) -> Timeline:
     """Each room, minute by minute, for the latest night, hour or day."""
     _require(bridge, history_summary)
@@ -182,7 +182,7 @@ async def timeline(call: Call, arguments: SpanArguments, *, bridge: Bridge) -> T
     )
 
 
-@tool("dashboard.night", "The dashboard's night", Scope.HISTORY, reach=Reach.GRANTED)
+@panel("dashboard.night", "The dashboard's night", Scope.HISTORY)
 async def night(call: Call, _: NoArguments, *, bridge: Bridge) -> NightShown:
     """The latest night: to bed, each visit to a bathroom, and up."""
     drawn: Timeline = await timeline.handler(call, SpanArguments(TimeSpan.NIGHT), bridge=bridge)
@@ -232,7 +232,7 @@ def _visits(runs: list[StateRun]) -> Iterator[tuple[int, int]]:
             yield stay[0].first, stay[-1].end
 
 
-@tool("dashboard.askers", "Who has been asking", Scope.AUDIT, reach=Reach.GRANTED)
+@panel("dashboard.askers", "Who has been asking", Scope.AUDIT)
 async def askers(call: Call, arguments: SpanArguments, *, bridge: Bridge) -> Askers:
     """What each agent was told and refused, however many calls it or any other has made."""
     _require(bridge, audit_log)
@@ -266,7 +266,7 @@ async def askers(call: Call, arguments: SpanArguments, *, bridge: Bridge) -> Ask
     )
 
 
-@tool("dashboard.supervision", "Supervision tree", Scope.AUDIT, reach=Reach.GRANTED)
+@panel("dashboard.supervision", "Supervision tree", Scope.AUDIT)
 def supervision(call: Call, _: NoArguments, *, bridge: Bridge) -> Snapshot:
     """Every actor, with its restarts and the state of its mailbox."""
     agent = call.who.agent

@@ -7,7 +7,7 @@ import msgspec
 
 from ruview_actors.access.redaction import encode_redacted
 from ruview_actors.access.rules import Identity
-from ruview_actors.model.errors import Code, Refusal
+from ruview_actors.model.errors import Refusal
 from ruview_actors.server.dashboard.live import live
 from ruview_actors.server.dashboard.records import RECORDS
 from ruview_actors.server.http.connection import Connection, Later
@@ -15,10 +15,8 @@ from ruview_actors.server.http.framing import Head
 from ruview_actors.server.http.responses import problem, response
 from ruview_actors.server.http.site import Public, Responder, Route, Routes
 from ruview_actors.server.protocol.jsonrpc import refusal_fields
-from ruview_actors.tools.gate.call import Call
-from ruview_actors.tools.gate.declarations import Tool
-from ruview_actors.tools.gate.gate import Gate
-from supervisors import CallError
+from ruview_actors.tools.gate.declarations import Panel
+from ruview_actors.tools.gate.gate import Gate, Pending, result_of
 
 _MAX_BODY = 256
 _STATIC = Path(__file__).with_name("static")
@@ -44,8 +42,8 @@ def dashboard_routes(gate: Gate) -> Routes:
         for file in _STATIC.iterdir()
         if file.suffix in _CONTENT_TYPES
     }
-    for operation in (live, *RECORDS):
-        routes["POST", f"/{operation.name.replace('.', '/')}"] = partial(_route, gate, operation)
+    for panel in (live, *RECORDS):
+        routes["POST", f"/{panel.name.replace('.', '/')}"] = partial(_route, gate, panel)
     return routes
 
 
@@ -54,38 +52,32 @@ def _served(file: Path) -> Public:
     return Public(lambda: encoded)
 
 
-def _route(gate: Gate, operation: Tool, head: Head, who: Identity) -> Responder:
-    return partial(_ask, gate, operation, who)
+def _route(gate: Gate, panel: Panel, head: Head, who: Identity) -> Responder:
+    return partial(_ask, gate, panel, who)
 
 
-def _ask(gate: Gate, operation: Tool, who: Identity, body: bytes) -> bytes | Later:
-    """As the gate runs a tool, but for the limit on size, which is there for a model's sake."""
+def _ask(gate: Gate, panel: Panel, who: Identity, body: bytes) -> bytes | Later:
     try:
         arguments = msgspec.json.decode(body[:_MAX_BODY] or b"{}")
     except (msgspec.DecodeError, RecursionError):
         return problem(400, "The body must be a short JSON object.")
     try:
-        call = gate.receive(gate.question(operation, arguments), who, None)
-        if operation.scopes:  # the live view decides part by part
-            call.enforce(None, call.denial(None))
-        if operation.is_async:
-            return partial(_finish, gate, call)
-        return _answer(gate.handler_of(operation)(call, call.arguments))
+        outcome = gate.run(panel, who, None, arguments)
     except Refusal as refusal:
-        return _answer(refusal_fields(refusal))
+        return _refused(refusal)
+    return _answer(outcome) if isinstance(outcome, bytes) else partial(_finish, outcome)
 
 
-async def _finish(gate: Gate, call: Call, connection: Connection) -> bytes:
+async def _finish(pending: Pending, connection: Connection) -> bytes:
     try:
-        result = await gate.handler_of(call.operation)(call, call.arguments)
-        if denial := call.denial(None):  # a pause may have begun meanwhile
-            call.enforce(None, denial)
+        return _answer(await result_of(pending))
     except Refusal as refusal:
-        result = refusal_fields(refusal)
-    except CallError:
-        result = refusal_fields(Refusal(Code.STORAGE_UNAVAILABLE, "The records are busy."))
-    return _answer(result)
+        return _refused(refusal)
 
 
-def _answer(result: object) -> bytes:
-    return response(200, b'{"answer":%b}' % encode_redacted(result))
+def _refused(refusal: Refusal) -> bytes:
+    return _answer(encode_redacted(refusal_fields(refusal)))
+
+
+def _answer(result: bytes) -> bytes:
+    return response(200, b'{"answer":%b}' % result)

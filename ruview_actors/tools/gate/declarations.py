@@ -90,6 +90,14 @@ class Tool(Operation):
 
 
 @attrs.frozen(eq=False, kw_only=True)
+class Panel(Tool):
+    """A call of the dashboard's. No model reads it, so its size has no limit.
+
+    One with no scope decides part by part, and audits what it showed.
+    """
+
+
+@attrs.frozen(eq=False, kw_only=True)
 class Resource(Operation):
     mime_type: str = "application/json"
     changed: Changed | None = None  # whether a change of record alters it; None if none does
@@ -120,6 +128,13 @@ def tool(
         handler=handler,
         read_only=read_only,
         idempotent=idempotent,
+    )
+
+
+def panel(name: str, title: str, *scopes: Scope) -> Callable[[Handler], Panel]:
+    reach = Reach.GRANTED if scopes else Reach.CALLER
+    return lambda handler: Panel(
+        name=name, title=title, scopes=scopes, reach=reach, handler=handler
     )
 
 

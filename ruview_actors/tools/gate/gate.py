@@ -21,7 +21,7 @@ from ruview_actors.sessions.session import Session
 from ruview_actors.settings.resolved import Settings
 from ruview_actors.tools.gate.arguments import read_arguments
 from ruview_actors.tools.gate.call import Call
-from ruview_actors.tools.gate.declarations import Handler, Operation, Reach, Waiting
+from ruview_actors.tools.gate.declarations import Handler, Operation, Panel, Waiting
 from ruview_actors.tools.gate.naming import Question, resolved
 from ruview_actors.tools.gate.results import MAX_RESULT_BYTES, Fleet, fitting
 from ruview_actors.tools.gate.usage import RateLimit, Usage
@@ -50,6 +50,12 @@ class _Finish(Protocol):
 
 
 Pending = Callable[[], Awaitable[bytes | LongPoll]]
+
+
+async def result_of(pending: Pending) -> bytes:
+    """For a caller that simply waits, through any long poll. Raises Refusal."""
+    result = await pending()
+    return await result.finish(result.seconds) if isinstance(result, LongPoll) else result
 
 
 class Gate:
@@ -89,7 +95,7 @@ class Gate:
             arguments = call.arguments
             if operation.is_async:
                 return partial(self._run_async, call, arguments, began)
-            handler = self.handler_of(operation) if operation.parts else operation.handler
+            handler = self._handler_of(operation) if operation.parts else operation.handler
             if not operation.per_node:
                 self._admit(call)
                 result = handler(call, arguments)
@@ -97,7 +103,7 @@ class Gate:
                 result = handler(call, call.admitted_node(call.node_id), arguments)
             else:
                 result = _answer_for_each(call, handler, arguments)
-            encoded = _encode(result)
+            encoded = _encode(result, operation)
         except Refusal as refusal:
             self.usage.observe(operation.name, refusal.code, began)
             raise
@@ -110,7 +116,7 @@ class Gate:
             raise TypeError(f"{question.operation.name} is no tool, so its handler cannot wait")
         return encoded
 
-    def handler_of(self, operation: Operation) -> Handler:
+    def _handler_of(self, operation: Operation) -> Handler:
         """With the parts that it asks for."""
         parts = {name: self._parts[kind] for name, kind in operation.parts.items()}
         return partial(operation.handler, **parts)
@@ -151,12 +157,12 @@ class Gate:
         return call
 
     def _admit(self, call: Call) -> None:
-        node_id = None if call.operation.reach is Reach.CALLER else call.node_id
-        denial = call.denial(node_id)
-        # The policy tools still say why everything is denied.
-        if denial and denial.temporary and call.operation.reach is Reach.CALLER:
-            denial = None
-        call.enforce(node_id, denial)
+        if call.operation.scopes:
+            call.enforce(call.node_id, call.denial(call.node_id))
+        elif not isinstance(call.operation, Panel):
+            denial = call.denial(None)
+            # The policy tools still say why everything is denied.
+            call.enforce(None, None if denial and denial.temporary else denial)
 
     async def _run_async(self, call: Call, arguments: Any, began: float) -> bytes | LongPoll:
         try:
@@ -167,7 +173,7 @@ class Gate:
         self.usage.observe(call.operation.name, "ok", began)
         if isinstance(result, Waiting):
             return LongPoll(result.seconds, partial(self._finish, call, result))
-        return _encode(result)
+        return _encode(result, call.operation)
 
     async def _finish(
         self,
@@ -189,18 +195,22 @@ class Gate:
                 continue
             result = await self._handle(call, result.arguments)
             if not isinstance(result, Waiting):
-                return _encode(result)
+                return _encode(result, call.operation)
             if trio.current_time() >= deadline:
-                return _encode(result.result)
+                return _encode(result.result, call.operation)
 
     async def _handle(self, call: Call, arguments: Any) -> Any:
         call.now = self._clock()
         self._admit(call)
         try:
-            return await self.handler_of(call.operation)(call, arguments)
+            result = await self._handler_of(call.operation)(call, arguments)
         except CallError as error:
             message = f"The part that answers this is restarting or busy ({error}). Try again."
             raise Refusal(Code.STORAGE_UNAVAILABLE, message, retry_after_ms=1000) from None
+        # A pause or a revocation may have come while the handler waited.
+        if call.operation.scopes and (denial := call.denial(call.node_id)):
+            call.enforce(call.node_id, denial)
+        return result
 
 
 def _answer_for_each(call: Call, handler: Handler, arguments: Any) -> object:
@@ -219,9 +229,9 @@ def _answer_for_each(call: Call, handler: Handler, arguments: Any) -> object:
     return Fleet(answers, len(nodes) - len(answers), len(nodes) < len(room or call.cache.nodes))
 
 
-def _encode(result: object) -> bytes:
+def _encode(result: object, operation: Operation) -> bytes:
     encoded = encode_redacted(result)
-    if len(encoded) > MAX_RESULT_BYTES:
+    if len(encoded) > MAX_RESULT_BYTES and not isinstance(operation, Panel):
         message = "The result would be over 40 KB. Ask for less, such as one node."
         raise Refusal(Code.LIMIT_EXCEEDED, message)
     return encoded
