@@ -35,7 +35,7 @@ from ruview_actors.sessions.subscription import Subscriptions
 from ruview_actors.settings.resolved import Settings, load_settings
 from ruview_actors.storage.file_notices import file_notices
 from ruview_actors.tools.catalogue import Catalogue, load_catalogue, spellings
-from ruview_actors.tools.gate.gate import Gate, LongPoll
+from ruview_actors.tools.gate.gate import Gate, result_of
 from ruview_actors.tools.waiting import Waits
 from ruview_actors.vectors.service import Vectors
 from supervisors import Child, DynamicSupervisor, Event, Supervisor, Tree, open_tree
@@ -114,9 +114,7 @@ class Bridge:
     ) -> Any:
         self.sessions.touch_agent(who)
         outcome = self.gate.run(self.find_tool(tool), who, None, dict(arguments or {}))
-        result = outcome if isinstance(outcome, bytes) else await outcome()
-        if isinstance(result, LongPoll):
-            result = await result.finish(result.seconds)
+        result = outcome if isinstance(outcome, bytes) else await result_of(outcome)
         return msgspec.json.decode(result)
 
     def _reconfigure(self) -> None:
@@ -138,7 +136,9 @@ class Bridge:
             pause_recorder(self.policy, self.history.writer),
             self.alerts.child(),
             self.vectors.child(),
-            sensing_tree(self.settings, self.cache, self.policy, self.clock),
+            sensing_tree(
+                self.settings, self.cache, self.policy, self.clock, self.history.unwatched_since_ms
+            ),
             self.readiness.child(),
             self.config.child(),
             self._waits.child(),

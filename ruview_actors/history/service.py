@@ -75,6 +75,17 @@ class History:
             by="this_process", since_ms=coverage.since_ms, note=note, problem=None
         )
 
+    def unwatched_since_ms(self) -> int | None:
+        """When the gap before this start began, or a pause in it ended. None if not known."""
+        view, began_ms = self.writer.view, to_ms(self._household.watching_since_at)
+        coverage, pause = view.coverage, view.coverage.last_pause
+        since_ms = coverage.previous_ms if coverage.since_ms >= began_ms else coverage.written_ms
+        if view.version is None or not since_ms:
+            return None
+        if pause and not pause.event.keep_falls:
+            return max(since_ms, pause.ended_ms or pause.event.until_ms or began_ms)
+        return since_ms
+
     def open_incidents(self, granted: NodeFilter) -> tuple[Iterator[Event], int]:
         """The newest first, and how many there are. They include those not yet stored."""
         view, zone = self.writer.view, self._settings.time_zone

@@ -1,5 +1,7 @@
 """The sensing branch of the supervision tree."""
 
+from collections.abc import Callable
+
 from ruview_actors.access.policy import Policy
 from ruview_actors.duty.clock import Clock
 from ruview_actors.sensing.cache import Cache
@@ -15,7 +17,13 @@ from supervisors import Backoff, Child, Supervisor
 RESTART_BACKOFF = Backoff(0.005, 0.2)
 
 
-def sensing_tree(settings: Settings, cache: Cache, policy: Policy, clock: Clock) -> Supervisor:
+def sensing_tree(
+    settings: Settings,
+    cache: Cache,
+    policy: Policy,
+    clock: Clock,
+    unwatched_since_ms: Callable[[], int | None],
+) -> Supervisor:
     """Starts without waiting for any upstream. Links stop first, so ingest drains."""
     router = Router(settings, cache, policy, clock)
     detectors = {server.name: SimulatorDetector() for server in settings.servers}
@@ -29,9 +37,8 @@ def sensing_tree(settings: Settings, cache: Cache, policy: Policy, clock: Clock)
         feed = BrokerLink(broker, router, cache, detectors.get(broker.server), limits)
         links.append(Child(_name("broker", broker.name), feed.run))
     if settings.config.home_assistant.url:
-        links.append(
-            Child("home_assistant", HomeAssistantLink(settings, router, cache, policy).run)
-        )
+        sensors = HomeAssistantLink(settings, router, cache, policy, unwatched_since_ms)
+        links.append(Child("home_assistant", sensors.run))
     return Supervisor(
         "sensing",
         [router.supervisor, Child("falls", router.see_falls_through), *links],

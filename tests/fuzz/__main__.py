@@ -127,17 +127,24 @@ def entities(home):
 
     def check(data):
         states, checker = SensorStates(), Checker()
-        states.follow(files.SENSORS)
+        states.follow(files.SENSORS, NOON_MS)
         for now, line in enumerate(data.split(b"\n")):
             with contextlib.suppress(Malformed):
-                news = list(states.read(decode_message(line).event or Update(), now, NOON_MS))
+                message = decode_message(line)
+                news = list(states.read(message.event or Update(), now, NOON_MS))
+                news += states.read_past(message.result or {}, now, NOON_MS)
                 checker.take(news, now)
                 assert all(iso_utc(seen.timestamp_ms) for seen in news)
 
     hall = {"binary_sensor.hall": {"s": "on", "lc": 1.8e9, "a": {"device_class": "motion"}}}
     press = {"event.pendant": {"+": {"s": "2027-01-13T12:00:00.000+00:00", "lc": 1.8e9}}}
     events = [{"a": hall}, {"c": press}, {"r": ["binary_sensor.hall"]}]
-    yield check, [b"\n".join(encoded({"type": "event", "event": each}) for each in events)]
+    past = {
+        "event.pendant": [{"s": "off", "lu": 1.8e9}],
+        "binary_sensor.radar": [{"s": "on", "lu": 1.8e9}],
+    }
+    messages = [{"type": "event", "event": each} for each in events]
+    yield check, [b"\n".join(map(encoded, [*messages, {"type": "result", "result": past}]))]
 
 
 def sign_in(home):

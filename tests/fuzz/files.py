@@ -85,6 +85,7 @@ SENSORS = parse_config(b"""
 home_assistant = {url = "http://127.0.0.1:1", token = "a"}
 sensors.hall = {entity = "binary_sensor.hall", kind = "motion"}
 sensors.pendant = {entity = "event.pendant", kind = "fall"}
+sensors.radar = {entity = "binary_sensor.radar", kind = "fall"}
 """).sensors
 
 

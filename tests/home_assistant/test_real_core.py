@@ -2,10 +2,12 @@
 
 import json
 import re
+import time
 
 import pytest
 import yaml
 
+from ruview_actors.household.falls import BURST_GAP_S
 from tests.home_assistant.core import Core
 from tests.support.home import ROOT
 from tests.support.home_assistant import sensor_tables
@@ -17,6 +19,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 # These keep their states through a restart, as real sensors do.
 CONFIGURATION = """
+history:
 input_boolean:
   kitchen:
   radar:
@@ -115,4 +118,11 @@ def test_sensors_come_in_and_entities_go_out(home, core):
 
         server.process.kill()
         core.shows(OCCUPANCY, "unavailable")
+
+    time.sleep(BURST_GAP_S + 1)  # or it would be a part of the first fall
+    for action in ("turn_off", "turn_on", "turn_off"):
+        core.act(action, "input_boolean.radar")
+    with home.serve() as server:
+        client = server.client()
+        wait_for(lambda: len(falls()) == 3)
     assert not re.search(r"(ERROR|WARNING).*\[homeassistant.components.mqtt", core.log())

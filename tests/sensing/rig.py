@@ -90,7 +90,8 @@ class Running:
 def open_sensing(settings):
     """A test that means to crash an actor clears `crashes`."""
     running = Running(settings)
-    return running.run(sensing_tree(settings, running.cache, running.policy, Clock(settings.home)))
+    clock = Clock(settings.home)
+    return running.run(sensing_tree(settings, running.cache, running.policy, clock, lambda: None))
 
 
 class Fed(Running):

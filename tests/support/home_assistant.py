@@ -1,7 +1,9 @@
-"""A small Home Assistant: its WebSocket API's login and `subscribe_entities`."""
+"""A small Home Assistant: its WebSocket API's login, `subscribe_entities` and history."""
 
 import json
 import time
+from collections import defaultdict
+from datetime import datetime
 
 from tests.support.upstream import FakeUpstream
 
@@ -20,18 +22,21 @@ class FakeHomeAssistant(FakeUpstream):
     def __init__(self):
         super().__init__()
         self.states = {}
-        self.subscriptions = []
+        self.past = defaultdict(list)  # None: it has no history integration
+        self.subscriptions, self.questions = [], []
         self.logins = 0
         self._text = ""
 
     def table(self, token=TOKEN):
         return f'[home_assistant]\nurl = "{self.url}"\ntoken = "{token}"\n'
 
-    def set(self, entity, state, **attributes):
+    def set(self, entity, state, ago_s=0, **attributes):
         """A name with no domain is a binary sensor's. The state None removes the entity."""
         entity = entity if "." in entity else f"binary_sensor.{entity}"
         with self._lock:
-            change = {"s": state, "lc": time.time(), "c": "01JGJ"}
+            change = {"s": state, "lc": time.time() - ago_s, "c": "01JGJ"}
+            if self.past is not None:
+                self.past[entity].append({"s": state or "", "lu": change["lc"]})
             if state is None:
                 event = {"r": [entity]}
                 del self.states[entity]
@@ -51,6 +56,15 @@ class FakeHomeAssistant(FakeUpstream):
         self.start()
         return {entity: state["s"] for entity, state in states.items()}
 
+    def _history(self, request):
+        if self.past is None:
+            return {"success": False, "error": {"code": "unknown_command", "message": "Unknown."}}
+        start_s, result = datetime.fromisoformat(request["start_time"]).timestamp(), {}
+        for entity in request["entity_ids"]:
+            before = [row | {"lu": start_s} for row in self.past[entity] if row["lu"] <= start_s]
+            result[entity] = before[-1:] + [row for row in self.past[entity] if row["lu"] > start_s]
+        return {"success": True, "result": result}
+
     def _greet(self, outbox):
         outbox.put([json.dumps({"type": "auth_required", "ha_version": "2026.12.4"})])
 
@@ -63,6 +77,10 @@ class FakeHomeAssistant(FakeUpstream):
             self.logins += 1
             verdict = "auth_ok" if request["access_token"] == TOKEN else "auth_invalid"
             outbox.put([json.dumps({"type": verdict})])
+            return
+        if request["type"] == "history/history_during_period":
+            outbox.put([json.dumps({"id": 1, "type": "result"} | self._history(request))])
+            self.questions.append(request)
             return
         with self._lock:
             self.subscriptions.append(request)

@@ -1,15 +1,17 @@
 """The link actor of Home Assistant's WebSocket API."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import asynccontextmanager
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
 import msgspec
 import trio
 
 from ruview_actors.access.policy import Policy
+from ruview_actors.model.errors import ungrouped
 from ruview_actors.model.readings import HOME_ASSISTANT, MAX_FRESH_S, Upstream
-from ruview_actors.model.times import now_ms
+from ruview_actors.model.times import iso_utc, now_ms
 from ruview_actors.network.failures import LinkError
 from ruview_actors.sensing.cache import Cache
 from ruview_actors.sensing.ingest.router import Router
@@ -17,7 +19,14 @@ from ruview_actors.sensing.links.reconnect import Link
 from ruview_actors.sensing.links.websocket import open_messages
 from ruview_actors.sensing.observations import Observation
 from ruview_actors.sensing.wire.frames import MAX_MESSAGE_BYTES
-from ruview_actors.sensing.wire.home_assistant import SensorStates, Update, decode_message
+from ruview_actors.sensing.wire.home_assistant import (
+    LONGEST_LOOK_BACK_S,
+    HomeAssistantMessage,
+    PastStates,
+    SensorStates,
+    Update,
+    decode_message,
+)
 from ruview_actors.sensing.wire.values import Malformed
 from ruview_actors.settings.home_assistant import HomeAssistant
 from ruview_actors.settings.resolved import Settings
@@ -30,6 +39,8 @@ if TYPE_CHECKING:
 TOKEN_REFUSED = 401  # the `status` of that LinkError
 # States are put again while the link lives, so they lapse by themselves if it ever hangs.
 RENEW_S = MAX_FRESH_S / 3
+# Its history lags by the recorder's commit interval, so it is asked again.
+LOOK_BACK_WAITS_S = (0.2, 10, 60)
 _LOG_IN_S = 10.0
 _UNWELCOME_S = 60
 _NOT_HOME_ASSISTANT = "the peer is not Home Assistant; check url in [home_assistant]"
@@ -40,14 +51,36 @@ async def open_entities(
     entry: HomeAssistant, wanted: Mapping[str, object], max_bytes: int = MAX_MESSAGE_BYTES
 ) -> AsyncIterator[tuple[Update, "Messages"]]:
     """Log in and subscribe. Yields the snapshot, and the messages after it. Raises LinkError."""
+    request = {"type": "subscribe_entities", **wanted}
+    async with _open_asking(entry, request, max_bytes) as (answer, messages):
+        yield answer.event or Update(), messages
+
+
+async def _past_states(entry: HomeAssistant, entity_id: str, since_s: float) -> PastStates:
+    """On a connection of its own, so that a slow or huge answer costs no live change."""
+    request = {
+        "type": "history/history_during_period",
+        "entity_ids": [entity_id],
+        "start_time": iso_utc(int(since_s * 1000)),
+        "minimal_response": True,
+        "no_attributes": True,
+    }
+    async with _open_asking(entry, request, MAX_MESSAGE_BYTES) as (answer, _):
+        return answer.result or {}
+
+
+@asynccontextmanager
+async def _open_asking(
+    entry: HomeAssistant, request: Mapping[str, object], max_bytes: int
+) -> AsyncIterator[tuple[HomeAssistantMessage, "Messages"]]:
     try:
         async with open_messages(entry.url or "", None, "/api/websocket", max_bytes) as messages:
-            snapshot = None
+            answer = None
             with trio.move_on_after(_LOG_IN_S):
-                snapshot = await _subscribe(messages, entry.token, wanted)
-            if snapshot is None:
+                answer = await _ask(messages, entry.token, request)
+            if answer is None:
                 raise LinkError("no answer in time")
-            yield snapshot, messages
+            yield answer, messages
     except LinkError as error:
         if error.status == 404:
             raise LinkError(_NOT_HOME_ASSISTANT) from None
@@ -56,13 +89,13 @@ async def open_entities(
         raise
 
 
-async def _subscribe(
-    messages: "Messages", token: str | None, wanted: Mapping[str, object]
-) -> Update:
+async def _ask(
+    messages: "Messages", token: str | None, request: Mapping[str, object]
+) -> HomeAssistantMessage:
     # The token goes only to a peer that greets us as Home Assistant does.
     answers = {
         "auth_required": {"type": "auth", "access_token": token},
-        "auth_ok": {"id": 1, "type": "subscribe_entities", **wanted},
+        "auth_ok": {"id": 1, **request},
         "result": None,
     }
     while True:
@@ -70,20 +103,29 @@ async def _subscribe(
             message = decode_message(await anext(messages))
         except Malformed:
             raise LinkError(_NOT_HOME_ASSISTANT) from None
-        if message.event is not None:
-            return message.event
+        if message.event is not None or message.result is not None:
+            return message
         if message.type == "auth_invalid":
             raise LinkError("", TOKEN_REFUSED)
         if message.type not in answers:
             raise LinkError(_NOT_HOME_ASSISTANT)
         if not message.success:
-            raise LinkError("Home Assistant refused the subscription")
+            raise LinkError(f"Home Assistant refused {request['type']}")
         if answer := answers[message.type]:
             await messages.send(msgspec.json.encode(answer).decode())
 
 
 class HomeAssistantLink:
-    def __init__(self, settings: Settings, router: Router, cache: Cache, policy: Policy) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        router: Router,
+        cache: Cache,
+        policy: Policy,
+        unwatched_since_ms: Callable[[], int | None],
+    ) -> None:
+        """`unwatched_since_ms` tells, once history is open, of the gap before this start."""
+        self._unwatched_since_ms: Callable[[], int | None] | None = unwatched_since_ms
         self._settings, self._router, self._policy = settings, router, policy
         self._entry, self._counts = settings.config.home_assistant, cache.counts
         self._states = SensorStates()
@@ -100,7 +142,7 @@ class HomeAssistantLink:
         self._link = Link(upstream, cache)
 
     async def run(self, context: Context[None]) -> None:
-        self._states.follow(self._settings.config.sensors)
+        self._states.follow(self._settings.config.sensors, now_ms())
         await self._deliver(self._states.lose(trio.current_time(), now_ms()))
         # What was sensed in a pause went no further, so each state is put again at its end.
         with self._policy.listening(self._renew):
@@ -115,7 +157,7 @@ class HomeAssistantLink:
 
     async def _connect_and_read(self) -> None:
         states, sensors, self._unwelcome = self._states, self._settings.config.sensors, False
-        states.follow(sensors)
+        states.follow(sensors, now_ms())
         await self._link.report(optional=not sensors)
         if not sensors:  # an empty list would subscribe to everything
             return
@@ -125,11 +167,29 @@ class HomeAssistantLink:
                 snapshot.removed = [i for i in wanted["entity_ids"] if i not in snapshot.added]
                 await self._deliver(states.read(snapshot, trio.current_time(), now_ms()))
                 await self._link.connected()
-                await self._follow(messages, sensors)
+                with ungrouped():
+                    async with trio.open_nursery() as nursery:
+                        nursery.start_soon(self._look_back)
+                        await self._follow(messages, sensors)
+                        nursery.cancel_scope.cancel()
         except LinkError as error:
             self._unwelcome = error.status == TOKEN_REFUSED
             await self._deliver(states.lose(trio.current_time(), now_ms()))
             raise
+
+    async def _look_back(self) -> None:
+        """Flag the falls that came and went while nobody listened."""
+        states = self._states
+        for wait_s in LOOK_BACK_WAITS_S:
+            await trio.sleep(wait_s)
+            if self._unwatched_since_ms and (since_ms := self._unwatched_since_ms()):
+                states.look_back_to(since_ms / 1000)
+                self._unwatched_since_ms = None  # it is nothing to a sensor that is added later
+            for entity_id, settled_s in states.unsettled().items():
+                since_s, past = max(settled_s, time.time() - LONGEST_LOOK_BACK_S), {}
+                with suppress(LinkError):  # it may keep no history; a button needs none
+                    past = await _past_states(self._entry, entity_id, since_s)
+                await self._deliver(states.read_past(past, trio.current_time(), now_ms()))
 
     async def _follow(self, messages: "Messages", sensors: Mapping[str, SensorEntry]) -> None:
         """Until config.toml names other sensors. They are renewed in turn, to stall no reader."""
@@ -162,5 +222,6 @@ class HomeAssistantLink:
     async def _deliver(self, news: Iterable[Observation]) -> None:
         rules = self._policy.rules
         self._states.hears_falls = not rules.paused or rules.keep_falls
+        self._states.resumed_at = self._policy.resumed_at
         for seen in list(news):
             await self._router.deliver("", seen)
