@@ -11,6 +11,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 import attrs
+import msgspec
 import trio
 
 from ruview_actors.access.policy import Policy
@@ -19,7 +20,7 @@ from ruview_actors.alerts.courier import Courier, DestinationState, Job
 from ruview_actors.alerts.ledger import Ledger
 from ruview_actors.alerts.links import AcknowledgeLinks, Ticket
 from ruview_actors.alerts.messages import Alert
-from ruview_actors.alerts.outages import Outages, unwatched
+from ruview_actors.alerts.outages import Outages, Silences, bygone, joined, unwatched
 from ruview_actors.alerts.routes import OUTAGE, PAUSES
 from ruview_actors.alerts.senders import Send, open_sender
 from ruview_actors.alerts.summary import night_summary, summary_due
@@ -32,7 +33,7 @@ from ruview_actors.storage.database import Unavailable
 SLOWEST_REMINDER_S = 3600.0
 _LOOK_AGAIN_S = 30.0  # the wall clock may have been set, or quiet hours have ended
 _WATCH_EVERY_S = 1.0
-_SUMMARY, _UNWATCHED = "summary", "unwatched"
+_SUMMARY, _UNWATCHED, _BYGONE = "summary", "unwatched", "bygone"
 
 
 class Alerter:
@@ -191,19 +192,33 @@ class Alerter:
             outage = await self._outage()
         if not self._is_on_duty() or self._route.is_quiet(time.time()):
             return []
-        return [job for job in (await self._unwatched(), outage, await self._summary()) if job]
+        jobs = (await self._unwatched(), await self._bygone(), outage, await self._summary())
+        return [job for job in jobs if job]
 
     async def _outage(self) -> Job | None:
         if OUTAGE not in self._route.kinds:
             return None
         told, now = frozenset((await self._recall(OUTAGE)).splitlines()), trio.current_time()
         news = self._outages.news(self._writer.household.snapshot(now), told, now)
+        if untold := self._outages.take_untold():
+            silences = joined(await self._untold_silences(), untold)
+            await self._remember(_BYGONE, msgspec.json.encode(silences).decode())
         if news is None:
             self._bulletins.pop(OUTAGE, None)
             return None
         return self._bulletin(
             OUTAGE, "".join(f"{key}\n" for key in sorted(news.told)), news.message
         )
+
+    async def _bygone(self) -> Job | None:
+        if OUTAGE not in self._route.kinds or not (silences := await self._untold_silences()):
+            self._bulletins.pop(_BYGONE, None)
+            return None
+        snapshot = self._writer.household.snapshot(trio.current_time())
+        return self._bulletin(_BYGONE, "", bygone(snapshot, silences), about=silences)
+
+    async def _untold_silences(self) -> Silences:
+        return msgspec.json.decode(await self._recall(_BYGONE) or "{}", type=Silences)
 
     async def _unwatched(self) -> Job | None:
         route, coverage = self._route, self._writer.view.coverage
@@ -225,16 +240,20 @@ class Alerter:
             return job
         return self._bulletin(_SUMMARY, date, await night_summary(self._writer, self._policy, date))
 
-    def _bulletin(self, name: str, state: str, message: Alert) -> Job:
-        """The same job for the same news, so that a retry has the same id."""
+    def _bulletin(self, name: str, state: str, message: Alert, about: object = None) -> Job:
+        """The same job for the same news, so that a retry has the same id.
 
-        async def done() -> None:
-            self._recalled[name] = state
-            await self._ledger.remember(self._key(name), state)
-
-        if self._bulletins.get(name, (None,))[0] != state:
-            self._bulletins[name] = state, Job(name, lambda: message, done)
+        `state` is remembered once it is sent, and stands for the news unless `about` is given.
+        """
+        about = about or state
+        if self._bulletins.get(name, (None,))[0] != about:
+            done = partial(self._remember, name, state)
+            self._bulletins[name] = about, Job(name, lambda: message, done)
         return self._bulletins[name][1]
+
+    async def _remember(self, name: str, state: str) -> None:
+        self._recalled[name] = state
+        await self._ledger.remember(self._key(name), state)
 
     def _key(self, name: str) -> str:
         return f"{self._route.key} {name}"

@@ -1,4 +1,7 @@
-"""Turns silent sensors into one message when the silence has lasted, and one all-clear."""
+"""Turns silent sensors into one message when the silence has lasted, and one all-clear.
+
+An outage that ends before it could be told, as in quiet hours, is told afterwards.
+"""
 
 from collections.abc import Collection
 from datetime import tzinfo
@@ -16,6 +19,8 @@ from ruview_actors.model.times import CLOCK_IS_SET_MS, DAY_MS, now_ms, spoken_ti
 _ANY = ""  # stands for the sensors of a home in which none has ever reported
 _STRAGGLER_S = 60.0  # how long an all-clear waits for the rest of the sensors
 
+Silences = dict[str, tuple[int, int]]  # by node: when it fell silent and came back, in Unix ms
+
 
 class News(NamedTuple):
     message: Alert
@@ -28,16 +33,25 @@ class Outages:
     def __init__(self, after_s: float) -> None:
         self._after_s = after_s
         self._states: dict[str, tuple[bool, float]] = {}  # by node: whether heard, and since when
+        self._untold: Silences = {}
 
     def forget(self) -> None:
         """Nothing was watched for a while."""
         self._states = {}
+
+    def take_untold(self) -> Silences:
+        """The outages that `news` has seen end, of which nobody was told."""
+        untold, self._untold = self._untold, {}
+        return untold
 
     def news(self, snapshot: Snapshot, told: frozenset[str], now: float) -> News | None:
         nodes = [node for node in snapshot.nodes.values() if not node.simulator]
         heard = {n.node_id: n.heard for n in nodes if not NodeId.parse(n.node_id).is_pseudonym}
         if not nodes or _ANY in told:
             heard[_ANY] = any(node.heard for node in nodes)
+        for key, (was_heard, since) in self._states.items():
+            if heard.get(key) and not was_heard and key not in told and now - since > self._after_s:
+                self._untold[key] = now_ms() - to_ms(now - since), now_ms()
         states = self._states = {
             key: old if (old := self._states.get(key)) and old[0] == is_heard else (is_heard, now)
             for key, is_heard in heard.items()
@@ -64,6 +78,19 @@ def unwatched(coverage: Coverage, after_s: float, zone: tzinfo) -> Alert | None:
         f"{spoken_time(ended_ms, zone)}, as ruview-actors was not running. It is running again."
     )
     return bulletin(OUTAGE, "Sensing was out", text, Urgency.USUAL, zone, active=False)
+
+
+def joined(earlier: Silences, later: Silences) -> Silences:
+    """A node that was silent twice has one span, which covers both."""
+    return earlier | {key: (earlier.get(key, span)[0], span[1]) for key, span in later.items()}
+
+
+def bygone(snapshot: Snapshot, silences: Silences) -> Alert:
+    starts, ends = zip(*silences.values(), strict=True)
+    began, ended = (spoken_time(ms, snapshot.zone) for ms in (min(starts), max(ends)))
+    text = f"Between {began} and {ended}, nothing came for a time from: "
+    text += f"{_named(snapshot, silences)}. A fall there could have been missed."
+    return _message(snapshot, "Sensing was out", text, Urgency.USUAL, silences, active=False)
 
 
 def _outage(snapshot: Snapshot, new: set[str], silent: set[str], since_ms: int) -> Alert:
@@ -97,4 +124,5 @@ def _message(
 
 def _named(snapshot: Snapshot, ids: Collection[str]) -> str:
     in_order = sorted(filter(None, ids), key=natural_order)
-    return first_of([sensor_name(key, snapshot.nodes[key].room.name) for key in in_order], 6)
+    rooms = {key: node.room.name for key, node in snapshot.nodes.items()}
+    return first_of([sensor_name(key, rooms.get(key)) for key in in_order], 6)

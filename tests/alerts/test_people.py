@@ -92,6 +92,24 @@ async def test_an_outage_is_one_message_and_one_all_clear(tmp_path, wall, webhoo
     assert back["message"].startswith("Sensing is working again")
 
 
+async def test_an_outage_within_quiet_hours_is_told_at_their_end(tmp_path, wall, webhook):
+    config = ROOMS + webhook.rule('quiet = "11:00-12:30"')
+    async with open_rig(tmp_path, wall, config) as rig:
+        await go_by(rig, 5, feeding(rig, "12"))
+        await go_by(rig, 900, feeding(rig, "1"), step=10)
+        await go_by(rig, 5, feeding(rig, "12"))
+    async with open_rig(tmp_path, wall, config) as rig:
+        await go_by(rig, 840, feeding(rig, "12"), step=10)
+        assert webhook.alerts == []
+        await go_by(rig, 180, feeding(rig, "12"), step=10)
+    [alert] = webhook.alerts
+    assert (alert["kind"], alert["active"], alert["node_ids"]) == ("outage", False, ["2"])
+    assert alert["message"] == (
+        "Between 12:00 and 12:15, nothing came for a time from: Sensor 2 in Hall. "
+        "A fall there could have been missed."
+    )
+
+
 async def test_a_sensor_that_stays_dead_hides_no_later_outage(tmp_path, wall, webhook):
     async with open_rig(tmp_path, wall, ROOMS + webhook.rule('outage_after = "10s"')) as rig:
         await go_by(rig, 15, feeding(rig, "1"))
