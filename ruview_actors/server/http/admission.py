@@ -73,13 +73,20 @@ def authenticate(head: Head, rules: Rules) -> Identity | bytes:
     given = bearer_token(head)
     who = rules.identify(given) or rules.identify(None)
     cause = "This token is unknown or revoked." if given else "This server needs a token."
-    if who and who.credential == ANONYMOUS and any(h in head.headers for h in _PROXY_HEADERS):
+    if who and who.credential == ANONYMOUS and _is_proxied(head):
         who, cause = None, "A request that comes through a proxy needs a token."
     if who:
         return who
     if rules.problem:
         cause += f" Note that {rules.problem}."
     return unauthorized(head, f"{cause} {HOW_TO_GET_A_TOKEN}")
+
+
+def _is_proxied(head: Head) -> bool:
+    """By default nginx adds no header, but it speaks HTTP/1.0 and needlessly asks to close."""
+    headers = head.headers
+    is_nginx = not head.is_1_1 and headers.get("connection") == "close"
+    return is_nginx or any(name in headers for name in _PROXY_HEADERS)
 
 
 def unauthorized(head: Head, message: str, *parameters: str) -> bytes:

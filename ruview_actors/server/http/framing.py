@@ -28,6 +28,7 @@ class Head:
         "expects_continue",
         "extra_headers",
         "headers",
+        "is_1_1",
         "judged_by",
         "keep_alive",
         "length",
@@ -46,6 +47,7 @@ class Head:
         self.path = (parts.path or b"/").decode("latin-1")
         self.query = (parts.query or b"").decode("latin-1")
         self.headers = headers  # by lower-case name
+        self.is_1_1 = is_1_1
         self.keep_alive = is_1_1 and keep_alive
         self.expects_continue = is_1_1 and headers.get("expect", "").lower() == "100-continue"
         self.size = len(url) + sum(map(len, (*headers, *headers.values())))

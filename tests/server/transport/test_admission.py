@@ -127,3 +127,8 @@ def test_the_same_request_is_judged_afresh_by_another_server(server, home, start
 def test_a_caller_behind_a_proxy_is_not_taken_for_a_local_one(server, header):
     response = server.ask(post(**{header: "192.0.2.1"}))
     assert (response.status, "proxy" in response.problem) == (401, True)
+
+
+def test_nor_is_one_behind_nginx_with_its_default_settings(server):
+    response = server.ask(post(line="POST /mcp HTTP/1.0", Connection="close"))
+    assert (response.status, "proxy" in response.problem) == (401, True)
