@@ -1,4 +1,4 @@
-"""All the tuning of Python's garbage collector, which keeps its pauses short.
+"""All the tuning of memory, which keeps the collector's pauses short and gives back what is free.
 
 A collection takes as long as there are objects to scan. So every few seconds the new ones are
 collected, and the survivors are frozen out of later scans. A frozen object still goes when its last
@@ -9,8 +9,10 @@ grown by enough to be worth it, which a steady load never causes.
 import atexit
 import gc
 import sys
+from collections.abc import Callable
 from time import perf_counter, thread_time
 
+_M_ARENA_MAX = -8  # of glibc's mallopt
 _EVERY_S = 3.0
 _GROWTH = 1.1  # of the memory in use after the last full collection
 _MAX_PAUSED_SHARE = 0.001  # of the time, for full collections
@@ -28,13 +30,23 @@ def freeze_start_up() -> None:
     gc.set_threshold(5_000, 10, 10)
 
 
-async def collect_now_and_then() -> None:
+def share_one_heap() -> None:
+    """Before any thread starts. glibc gives each a heap of its own, whose end no trim frees."""
+    if mallopt := _glibc("mallopt"):
+        mallopt(_M_ARENA_MAX, 1)
+
+
+def _glibc(name: str) -> Callable[..., int] | None:
     import ctypes
 
+    return getattr(ctypes.CDLL(None), name, None) if sys.platform == "linux" else None
+
+
+async def collect_now_and_then() -> None:
     import trio
 
     # After one large request, glibc keeps what is freed unless it is asked.
-    trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
+    trim = _glibc("malloc_trim")
     settled_blocks, modules, full_allowed_at = 0, 0, 0.0
     while True:
         await trio.sleep(_EVERY_S)

@@ -15,7 +15,7 @@ import trio
 
 from ruview_actors.access.document import Document, Grant, render
 from ruview_actors.access.scopes import Scope
-from ruview_actors.cli.collector import collect_now_and_then
+from ruview_actors.cli.collector import collect_now_and_then, share_one_heap
 from ruview_actors.cli.logs import describe, logging_to_stderr
 from ruview_actors.cli.waking_clock import waking_clock
 from ruview_actors.model.errors import SetupError, ungrouped
@@ -78,6 +78,7 @@ def run(
     # The loop gives up the interpreter at each system call, and by default would then wait 5 ms
     # for any thread that is busy.
     sys.setswitchinterval(0.0001)
+    share_one_heap()
     globs = comma_list(options.tools)
 
     async def until_signal() -> None:

@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 BUSY_TIMEOUT_S = 5.0
 DISK_S = 20.0
+_CACHE_KIB = 256  # of each connection; the system caches the file too
 _LOG_BYTES = 1 << 20
 _SPARE_BYTES = 1 << 20
 _STEPS_BETWEEN_CHECKS = 100_000
@@ -194,6 +195,7 @@ def _prepare(database: sqlite3.Connection, schema: Schema) -> None:
     database.execute("PRAGMA fullfsync = ON")  # on macOS, fsync stops at the drive's cache
     database.execute("PRAGMA wal_autocheckpoint = 0")  # see `checkpoint`
     database.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
+    database.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
     database.execute("PRAGMA secure_delete = ON")
     for number, script in enumerate(schema.migrations[version:], start=version + 1):
         database.executescript(
