@@ -75,10 +75,16 @@ class Vectors:
         """Waits until it is loaded and purged. Raises Refusal or CallError."""
         if self._url:  # another machine may have just stored or purged
             await self._ref.call(partial(_Request, None), timeout=WAIT_S)
-        # One stat on the loop, so that no answer holds a pose after `purge` has returned.
-        while not self._store.complete or self._purge_log.end() != self._purges_read:
+        while not (await self._has_every_purge() and self._store.complete):
             await self._ref.call(partial(_Request, None), timeout=WAIT_S)
         return self._store.collection
+
+    async def _has_every_purge(self) -> bool:
+        """Asked at each call, so that no answer holds a pose after `purge` has returned."""
+        try:
+            return await self._log_worker.run(self._purge_log.end) == self._purges_read
+        except (Hung, OSError):  # the store's actor meets the same, and names it
+            return False
 
     async def store(self, entry: PoseEntry) -> None:
         """Returns once the pose is kept: on disk, if there is a file."""

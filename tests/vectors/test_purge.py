@@ -1,3 +1,4 @@
+import threading
 from contextlib import closing
 
 import pytest
@@ -5,7 +6,7 @@ import trio
 
 from ruview_actors.storage.sql import StorageError
 from ruview_actors.vectors.file import VectorFile
-from ruview_actors.vectors.purges import purge_vectors
+from ruview_actors.vectors.purges import PurgeLog, purge_vectors
 from tests.support import frames
 from tests.support.home import Home
 from tests.support.upstream import until, wait_for
@@ -62,6 +63,15 @@ async def test_replicas_share_stored_poses_and_live_ones_only_if_asked(
         one.cache.write(frame(3, node_id="1", timestamp_ms=2000))
         assert purge_vectors(home.settings(), node_id="1", before_ms=None) == bool(path)
         assert await one.search() == await other.search() == [stored]
+
+
+async def test_the_loop_never_touches_the_log_of_purges(opened, monkeypatch):
+    threads = set()
+    monkeypatch.setattr(PurgeLog, "end", lambda _: threads.add(threading.current_thread()) or 0)
+    async with opened() as agent:
+        assert [await agent.store(1)] == await agent.search()
+    assert threads
+    assert threading.current_thread() not in threads
 
 
 async def test_an_old_purge_does_not_touch_a_later_start(home, opened, file):
