@@ -32,6 +32,8 @@ def backup(file: Path, force: bool) -> None:
     settings = owner_settings()
     if file.exists() and not force:
         raise SetupError(f"{file} exists; choose another name, or add --force.")
+    if not os.access(file.parent, os.W_OK):
+        raise SetupError(f"no backup was made: {file.parent} is missing, or cannot be written")
     try:
         with tempfile.TemporaryDirectory(dir=file.parent, suffix=".new") as scratch:
             if settings.home.config_url and stored_policy(settings.home) is None:

@@ -168,13 +168,18 @@ def _note(text: str) -> None:
 
 
 def _tool_names(settings: Settings, globs: str, role: str | None) -> list[str]:
+    import trio
+
+    from ruview_actors.plugins import Plugins
     from ruview_actors.tools.catalogue import load_catalogue, spellings
     from ruview_actors.tools.gate.offering import offered_to
 
-    chosen = comma_list(globs)
+    plugins = Plugins()
+    trio.run(plugins.load, settings)
+    chosen = load_catalogue(comma_list(globs), plugins.tools).tools
     document = edits.give_role(Document(), "agent", Scope(role)) if role else Document()
     rules = Rules.compile(document, settings.layout, default_token=None, exposed=False)
-    return [spellings(tool)[0] for tool in offered_to("agent", rules, load_catalogue(chosen).tools)]
+    return [spellings(tool)[0] for tool in offered_to("agent", rules, chosen)]
 
 
 def _admits_anonymous(settings: Settings, url: str | None) -> bool:

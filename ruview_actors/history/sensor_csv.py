@@ -71,7 +71,7 @@ def read_sensor_history(
                 if (at := clock.read(moment)) is None:
                     later.append((line, len(changes), moment))
             except ValueError as error:
-                raise ValueError(f"line {line}: {error}") from None
+                raise _on_line(line, error) from None
             if on is False and state.strip()[0].isdigit():
                 pressed.append((len(changes), name, state))
             changes.append((at or 0, name, on))
@@ -83,7 +83,7 @@ def read_sensor_history(
                     "say which with --dates day-first or --dates month-first"
                 )
         except ValueError as error:
-            raise ValueError(f"line {line}: {error}") from None
+            raise _on_line(line, error) from None
         changes[index] = (at, *changes[index][1:])
     changes += _presses(changes, pressed)
     found = Counter(map(itemgetter(1), changes))
@@ -92,6 +92,10 @@ def read_sensor_history(
         raise ValueError("it spans over the limit of 10 years; is a date wrong?")
     missing = [name for name in sensors if name not in found]
     return SensorHistory(changes, sorted(unmatched), missing, clock.has_local_times)
+
+
+def _on_line(line: int, error: Exception) -> ValueError:
+    return ValueError(f"line {line}: {error}")
 
 
 def _rows(lines: Iterable[str]) -> Iterator[tuple[int, tuple[str, str, str]]]:
@@ -113,7 +117,7 @@ def _rows(lines: Iterable[str]) -> Iterator[tuple[int, tuple[str, str, str]]]:
                         elif row:
                             yield skipped + reader.line_num, pick(row + [""] * len(header))
                 except csv.Error as error:
-                    raise ValueError(f"line {skipped + reader.line_num}: {error}") from None
+                    raise _on_line(skipped + reader.line_num, error) from None
                 return
     raise ValueError(
         "it has no header with entity_id, state and last_changed; download it from "

@@ -47,11 +47,13 @@ def spoken_time(unix_ms: int, zone: tzinfo, today_ms: int | None = None) -> str:
 
 
 def spoken_duration(seconds: float) -> str:
-    """`40 s`, `45 min`, `2 h 10 min` or `12 h`."""
+    """`40 s`, `45 min`, `2 h 10 min`, `12 h` or, from two days on, `3 d 4 h`."""
     if seconds < 59.5:
         return f"{seconds:.0f} s"
     hours, minutes = divmod(round(seconds / 60), 60)
-    return " ".join(f"{count} {unit}" for count, unit in ((hours, "h"), (minutes, "min")) if count)
+    days, hours = divmod(hours, 24) if hours >= 48 else (0, hours)
+    parts = (days, "d"), (hours, "h"), (minutes, "min")
+    return " ".join(f"{count} {unit}" for count, unit in parts if count)
 
 
 def parse_instant(name: str, text: str) -> float:

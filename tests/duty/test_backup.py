@@ -94,3 +94,8 @@ def test_a_restore_revives_nothing_that_was_revoked_and_a_purge_takes_its_copy(h
     assert len(list(home.path.glob("before-restore-*"))) == 1
     assert home.run("purge", "--yes").returncode == 0
     assert not list(home.path.glob("before-restore-*"))
+
+
+def test_a_missing_folder_is_named(home, tmp_path):
+    done = home.run("backup", tmp_path / "usb" / "home.zip")
+    assert (done.returncode, f"{tmp_path / 'usb'} is missing" in done.stderr) == (2, True)

@@ -116,9 +116,13 @@ def test_it_recovers_when_descriptors_have_run_out_altogether(home, upstream):
         with Wire(server.port) as queued:
             queued.send(post())
             upstream.drop()
-            wait_for(lambda: server.process.log().count("cannot accept") >= 1)
-            wait_for(lambda: "no link to the server" in server.process.log())
-            wait_for(lambda: "policy.json cannot be read" in server.process.log())
+
+            def has_logged_all():
+                watched.healthy.attempt("node.list")  # an idle connection would be given up
+                faults = "cannot accept", "no link to the server", "policy.json cannot be read"
+                return all(map(server.process.log().__contains__, faults))
+
+            wait_for(has_logged_all)
             assert watched.healthy.attempt("presence.now")["error"] == "POLICY_DENIED"
             watched.process.rlimit(psutil.RLIMIT_NOFILE, limits)
             assert queued.response().status == 200

@@ -45,6 +45,12 @@ def test_the_tool_is_listed_and_answers_over_http_and_stdio(home, upstream):
         assert '"free"' in home.run("call", "rooms.free", "minutes=10").stdout
 
 
+def test_connect_allows_a_plugins_tool(home, tmp_path):
+    install(home, "free_rooms")
+    done = home.run("connect", "claude-code", "--tools", "rooms.*", "--output", tmp_path / "a.json")
+    assert done.stdout.split()[-1] == "mcp__ruview__ruview_rooms_free"
+
+
 def test_the_actor_logs_arrivals_beside_a_plugin_that_cannot_be_imported(home, upstream):
     install(home, "broken", "absent", "arrivals")
     (home.path / "plugins" / "broken.py").write_text("\nimport sys\nsys.exit('no key')")

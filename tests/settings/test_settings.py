@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from ruview_actors.model.errors import SetupError
-from ruview_actors.model.times import parse_duration, parse_time
+from ruview_actors.model.times import parse_duration, parse_time, spoken_duration
 
 
 @pytest.fixture
@@ -78,3 +78,11 @@ def test_durations_and_times_are_read_as_people_write_them():
     for text, words in [("2027-10-31T02:30", "clock change"), ("1799996400", "13 digits")]:
         with pytest.raises(ValueError, match=words):
             parse_time(text, **when)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "words"),
+    [(40, "40 s"), (7800, "2 h 10 min"), (169_200, "47 h"), (273_600, "3 d 4 h")],
+)
+def test_a_duration_is_spoken_as_it_can_be_written(seconds, words):
+    assert (spoken_duration(seconds), parse_duration(words)) == (words, seconds)
