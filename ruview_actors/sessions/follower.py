@@ -38,6 +38,13 @@ class Terms:
             return authority.deny_server(self.who, self.needs, node_id)
         return authority.deny(self.who, self.needs, node_id)
 
+    def allows(self, authority: Authority, node_id: str | None) -> bool:
+        """Audited. An outlet keeps this for a replay; keeping a follower would make a cycle."""
+        denial = self.denial(authority, node_id)
+        reason = denial.reason if denial else "delivered"
+        authority.audit.record(self.who.agent, self.name, node_id, not denial, reason)
+        return denial is None
+
     def cap_s(self, authority: Authority) -> float:
         return authority.subscription_cap(self.who.agent, self.needs, self.node_id)
 
@@ -80,15 +87,12 @@ class Follower(ABC):
 
     def allows(self, node_id: str | None) -> bool:
         """Decide on and audit one delivery."""
-        terms = self.terms
-        if node_id is not None and node_id not in terms.within:
+        if node_id is not None and node_id not in self.terms.within:
             return False
-        denial = terms.denial(self._authority, node_id)
-        reason = denial.reason if denial else "delivered"
-        self._authority.audit.record(terms.who.agent, terms.name, node_id, not denial, reason)
-        if denial or self._suspended:
+        allowed = self.terms.allows(self._authority, node_id)
+        if self._suspended or not allowed:
             self._review()  # a grant can lapse, or the audit trail fail, with no policy edit
-        return denial is None
+        return allowed
 
     def end(self, ending: Ending = Ending.CANCELLED) -> None:
         self.ending = self.ending or ending

@@ -160,7 +160,7 @@ class Subscription(Follower):
                 self._next_frame_at = trio.current_time() + FRAME_INTERVAL_S
                 outlet.push_unnumbered(message)
             else:
-                outlet.push(message, partial(self.allows, event.node_id))
+                outlet.push(message, partial(self.terms.allows, self._authority, event.node_id))
         self._newest_pushed = self.backlog.last_cursor
 
 

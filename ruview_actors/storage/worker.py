@@ -74,4 +74,7 @@ class Worker:
             raise Hung
         if isinstance(outcome.exception(), trio.Cancelled):  # the work saw the deadline pass
             raise Hung
-        return outcome.result()
+        try:
+            return outcome.result()
+        finally:
+            outcome = Future()  # or an error's traceback would be in a cycle, with all its frames

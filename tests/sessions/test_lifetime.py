@@ -1,12 +1,18 @@
 import gc
+from contextlib import closing
 
 import pytest
+import trio
 
 from ruview_actors.access import edits
 from ruview_actors.access.rules import LOCAL, Identity
 from ruview_actors.model.errors import Refusal
+from ruview_actors.sessions.follower import Follower
 from ruview_actors.sessions.registry import ABANDONED_AFTER_S
+from tests.support.clients import HttpClient
+from tests.support.frames import edge_vitals
 from tests.support.frozen import advance, frozen_bridge, reloaded, settle
+from tests.support.upstream import until, wait_for
 
 CARER, SWARM = Identity("carer", LOCAL), Identity("swarm", LOCAL)
 
@@ -92,3 +98,32 @@ async def test_abandoned_sessions_are_reaped_with_memory_flat_over_rounds(home, 
             gc.collect()
             live_objects.append(len(gc.get_objects()))
     assert live_objects[2] - live_objects[0] < 1000
+
+
+async def test_ended_subscriptions_leave_no_cycle_for_the_collector(home, upstream):
+    home.grant("anonymous", "all")
+    upstream.stream(lambda: edge_vitals(1, fall_detected=True))
+
+    def followers():
+        return sum(Follower in type(each).__mro__ for each in gc.get_objects())
+
+    def visit(url):
+        with closing(HttpClient(f"{url}/mcp", None, "2025-11-25")) as client:
+            wait_for(lambda: client.attempt("presence.now", max_age_ms=60_000).get("ok"))
+            client.rpc("resources/subscribe", uri="ruview://nodes/1/vitals/latest")
+            handle = client.call("primitives.subscribe", duration_s=60)["subscription_id"]
+            home.grant("anonymous", "all", "pause")
+            wait_for(lambda: "error" not in client.attempt("policy.pause"))
+            client.call("policy.resume")
+            assert client.call("subscription.next", subscription_id=handle)["events"]
+            assert followers() == 2
+            client.http("DELETE")
+
+    gc.collect()
+    gc.disable()
+    try:
+        async with home.open_server() as (_, url):
+            await trio.to_thread.run_sync(visit, url)
+            await until(lambda: not followers(), 5)
+    finally:
+        gc.enable()

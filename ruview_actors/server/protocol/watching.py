@@ -73,13 +73,11 @@ class Watching:
         if session is None or (outlet := session.outlet) is None:
             raise RpcError(INVALID_REQUEST, "Subscribing needs a session: send initialize first")
         key, update = ("resource", uri), notification(_UPDATED, {"uri": uri})
-        watch: _Watch = _Watch(
-            self._gate,
-            self._subscriptions,
-            self._admit(uri, peer),
-            lambda: outlet.push(update, allowed),
+        terms = self._admit(uri, peer)
+        tell = partial(
+            outlet.push, update, partial(terms.allows, self._gate.authority, terms.node_id)
         )
-        allowed = partial(watch.allows, watch.terms.node_id)
+        watch = _Watch(self._gate, self._subscriptions, terms, tell)
 
         def on_end() -> None:
             if session.cancellers.get(key) == watch.end:
