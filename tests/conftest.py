@@ -1,3 +1,5 @@
+import gc
+import os
 import subprocess
 from pathlib import Path
 
@@ -19,6 +21,15 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+gc.set_threshold(50_000, 10, 10)
+if hasattr(os, "SCHED_BATCH"):
+    # With more workers than cores, a switch at every wake-up costs a quarter of the time.
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
+def pytest_collection_finish():
+    """Or every full collection would scan all of the tests again."""
+    gc.freeze()
 
 
 @pytest.fixture

@@ -24,23 +24,28 @@ from wsproto.events import AcceptConnection, BytesMessage, Ping, TextMessage
 DEADLINE_S = 30
 
 
+def _rest_s(began, seconds):
+    """A long wait looks less often, since each look takes the CPU from other tests."""
+    waited_s = time.monotonic() - began
+    assert waited_s < seconds, "the condition never came true"
+    return min(0.1, max(0.01, waited_s / 10))
+
+
 async def until(condition, seconds=DEADLINE_S):
     """Poll `condition`, plain or async, until it returns something true, and return that."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while True:
         result = condition()
         if result := await result if hasattr(result, "__await__") else result:
             return result
-        assert time.monotonic() < deadline, "the condition never came true"
-        await trio.sleep(0.01)
+        await trio.sleep(_rest_s(began, seconds))
 
 
 def wait_for(condition, seconds=DEADLINE_S):
     """`until`, for synchronous tests."""
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
+        time.sleep(_rest_s(began, seconds))
     return result
 
 
