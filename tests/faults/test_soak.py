@@ -195,7 +195,8 @@ def census(process, actors):
     wait_for(lambda: not any(path.startswith("sessions/") for path in actors.paths()))
     looks = []
     for _ in range(REST_S):
-        looks.append((process.memory_info().rss / 1e6, actors.tasks(), process.num_fds()))
+        memory = process.memory_info()  # less its mapped files, which the system may page out
+        looks.append(((memory.rss - memory.shared) / 1e6, actors.tasks(), process.num_fds()))
         time.sleep(1)
     return dict(
         zip(("MB", "tasks", "descriptors"), map(min, zip(*looks, strict=True)), strict=True)
