@@ -9,7 +9,8 @@ import click
 
 from ruview_actors.access.document import render
 from ruview_actors.access.edits import keep_revocations
-from ruview_actors.access.policy_file import read_policy
+from ruview_actors.access.policy_file import read_policy, stored_policy
+from ruview_actors.access.switches import pause_in_force, running
 from ruview_actors.access.trail import Trail
 from ruview_actors.cli.backup import files_of, save
 from ruview_actors.cli.moving import OUTSIDE_VECTORS, is_shared, take_in
@@ -46,21 +47,37 @@ def restore(file: Path, yes: bool) -> None:
             _try_out(settings, Home(scratch / "config", scratch / "data"))
             if present := files_of(settings, Path(outgoing)):
                 _save_present(home, present, ask=not yes)
-            _keep_revocations(home, Home(scratch / "config", scratch / "data"))
+            _keep_later_decisions(home, Home(scratch / "config", scratch / "data"))
             _put_back(home, {name: scratch / name for name in names})
     except FAULTS as error:
         raise SetupError(f"cannot restore: {error}") from None
     record_owner_action(settings, "restore", f"{len(names)} files")
     click.echo(f"Files restored: {len(names)}. What you had revoked since stays revoked.")
+    _name_switches(settings)
     if is_running(home):
         click.echo("Restart the running bridge, for it to take up the routine and poses too.")
 
 
-def _keep_revocations(home: Home, unpacked: Home) -> None:
+def _keep_later_decisions(home: Home, unpacked: Home) -> None:
+    """Revocations and the resident's switches: an old pause must not silence today's alerts."""
     with suppress(SetupError):  # a broken policy tells of none
-        backup, present = read_policy(unpacked), read_policy(home)
-        if unpacked.policy_file.exists() and (kept := keep_revocations(backup, present)) != backup:
+        if not unpacked.policy_file.exists() or stored_policy(home) is None:
+            return
+        backup, now = read_policy(unpacked), read_policy(home)
+        kept = attrs.evolve(
+            keep_revocations(backup, now), paused=now.paused, pause=now.pause, away=now.away
+        )
+        if kept != backup:
             unpacked.policy_file.write_bytes(render(kept))
+
+
+def _name_switches(settings: Settings) -> None:
+    with suppress(SetupError):
+        policy, now = read_policy(settings.home), now_ms() / 1000
+        if pause_in_force(policy.paused, policy.pause, now):
+            click.echo("Sensing is paused. To end that: ruview-actors policy resume")
+        if running(policy.away, now):
+            click.echo("Marked as away, unless sensed since. To end that: ruview-actors away --end")
 
 
 def _put_back(home: Home, files: dict[str, Path]) -> None:

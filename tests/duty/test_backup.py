@@ -2,11 +2,13 @@
 
 import zipfile
 
+import attrs
 import pytest
 
 from ruview_actors.access import edits
 from ruview_actors.access.policy_file import read_policy
 from ruview_actors.access.rules import Rules
+from ruview_actors.access.switches import Switch
 from tests.duty.asking import fall, grant_all, query, stored_falls
 from tests.support.home import Home
 from tests.support.upstream import wait_for
@@ -94,6 +96,23 @@ def test_a_restore_revives_nothing_that_was_revoked_and_a_purge_takes_its_copy(h
     assert len(list(home.path.glob("before-restore-*"))) == 1
     assert home.run("purge", "--yes").returncode == 0
     assert not list(home.path.glob("before-restore-*"))
+
+
+@pytest.mark.parametrize("then", [True, False])
+def test_a_restore_neither_ends_a_pause_nor_brings_one_back(home, tmp_path, then):
+    def switch(on):
+        home.edit(lambda old: attrs.evolve(old, paused=on, away=Switch() if on else None))
+
+    home.grant("son", "carer")
+    switch(then)
+    home.run("backup", tmp_path / "home.zip")
+    switch(not then)
+    for place, on in ((home, not then), (Home(tmp_path / "new"), then)):
+        said = place.run("restore", tmp_path / "home.zip", "--yes").stdout
+        policy = read_policy(place.settings().home)
+        assert [policy.paused, bool(policy.away), "is paused" in said, "as away" in said] == [
+            on
+        ] * 4
 
 
 def test_a_missing_folder_is_named(home, tmp_path):
