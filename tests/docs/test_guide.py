@@ -47,8 +47,12 @@ def test_the_guide_leads_to_an_acknowledged_drill_and_a_first_answer(
     assert "restore" in said
 
 
-def test_it_installs_the_service_as_the_page_on_deployment_does():
-    deployment = (ROOT / "docs" / "deployment.md").read_text(encoding="utf-8")
-    shared = [line for line in LINES if re.match("sudo (useradd|python3|/opt|cp) ?", line)]
-    assert len(shared) >= 4
-    assert [line for line in shared if line not in deployment] == []
+def test_it_installs_what_the_service_runs():
+    unit = (ROOT / "deploy" / "ruview-actors.service").read_text(encoding="utf-8")
+    user, program, home = (
+        re.search(rf"{key}=(\S+)", unit)[1] for key in ("User", "ExecStart", "RUVIEW_HOME")
+    )
+    guide = "\n".join(LINES)
+    assert re.search(rf"useradd .*--home-dir {home} .* {user}\n", guide)
+    assert f"{program.removesuffix('ruview-actors')}pip install ." in guide
+    assert f"sudo -u {user} env RUVIEW_HOME={home} {program}" in guide

@@ -92,6 +92,16 @@ async def test_a_fall_while_nothing_ran_alerts_with_its_own_time(home, hass, how
         assert {alert["event_id"] for alert in webhook.alerts} == {fall.event_id}
 
 
+async def test_a_restart_reopens_no_fall_that_was_heard_live(home, hass):
+    async with open_running(home, hass.table() + SENSORS) as rig:
+        await rig.sensor("radar", False)
+        flick(hass)
+        [fall] = await until(rig.falls)
+        await rig.call("events.acknowledge", {"event_id": fall.event_id})
+    async with open_running(home, hass.table() + SENSORS) as rig:
+        assert [fall.acknowledged for fall in await falls_after_a_look(rig, hass)] == [True]
+
+
 @pytest.mark.parametrize("before", ["the first start", "a pause ended", "the last run ended"])
 async def test_an_older_fall_is_no_news(home, hass, before):
     config = hass.table() + SENSORS
