@@ -14,7 +14,7 @@ from time import perf_counter, thread_time
 
 _M_ARENA_MAX = -8  # of glibc's mallopt
 _EVERY_S = 3.0
-_GROWTH = 1.1  # of the memory in use after the last full collection
+_GROWTH = 1.03  # of the memory in use after the last full collection
 _MAX_PAUSED_SHARE = 0.001  # of the time, for full collections
 
 
