@@ -32,13 +32,17 @@ class Deliveries:
         """Those never sent; then the acknowledged; then the rest. Of incidents the newest comes
         first, so that no number of stuck ones can hide it, and of other events the oldest.
         """
-        rows = self._database.execute(
-            "SELECT seq, body, sent_ms FROM events JOIN deliveries USING (seq) "
-            "WHERE route = ? AND kind IN (SELECT value FROM json_each(?)) "
-            "ORDER BY sent_ms IS NOT NULL, sent_ms IS NOT NULL AND acknowledged = 0, "
-            f"seq {'DESC' if set(kinds) & set(INCIDENTS) else 'ASC'} LIMIT ?",
-            (route, msgspec.json.encode(list(kinds)).decode(), limit),
+        query = (
+            "SELECT seq, body, sent_ms FROM deliveries JOIN events USING (seq) "
+            "WHERE route = ? AND +kind IN (SELECT value FROM json_each(?)) AND {} "
+            f"deliveries.seq {'DESC' if set(kinds) & set(INCIDENTS) else 'ASC'} LIMIT ?"
         )
+        values = route, msgspec.json.encode(list(kinds)).decode()
+        # Apart, so that each alert of a long backlog does not sort all of it.
+        rows = self._database.execute(query.format("sent_ms IS NULL ORDER BY"), (*values, limit))
+        sent_before = query.format("sent_ms IS NOT NULL ORDER BY acknowledged = 0,")
+        if len(rows) < limit:
+            rows += self._database.execute(sent_before, (*values, limit - len(rows)))
         return [
             Delivery(structs.replace(msgspec.json.decode(body, type=Event), cursor=str(seq)), sent)
             for seq, body, sent in rows
