@@ -51,9 +51,10 @@ class Deliveries:
     def of(self, newest_first: Sequence[Event]) -> Sent:
         """Those of the first 100 of these stored events."""
         events, found = {int(each.cursor or 0): each for each in newest_first[:100]}, Sent()
-        query = f"SELECT route, seq, sent_ms FROM deliveries WHERE seq IN {(*events, 0)}"
-        for route, seq, sent_ms in self._database.execute(query) if events else ():
-            found.setdefault(route, []).append(Delivery(events[seq], sent_ms))
+        query = "SELECT route, seq, sent_ms FROM deliveries WHERE seq >= ?"
+        for route, seq, sent_ms in self._database.execute(query, (min(events),)) if events else ():
+            if seq in events:
+                found.setdefault(route, []).append(Delivery(events[seq], sent_ms))
         return found
 
     def sent(self, route: str, event_id: str, unix_ms: int) -> None:

@@ -190,13 +190,18 @@ def _between(start, stop, seconds):
     stop()
 
 
-def census(process, actors):
-    """The level at rest: the least of many looks, once the clients' sessions have expired."""
+def census(process, actors, mapped):
+    """The level at rest: the least of many looks, once the clients' sessions have expired.
+
+    Mapped files count as a fixed `mapped`, since paging them out would hide growth.
+    """
     wait_for(lambda: not any(path.startswith("sessions/") for path in actors.paths()))
     looks = []
     for _ in range(REST_S):
-        memory = process.memory_info()  # less its mapped files, which the system may page out
-        looks.append(((memory.rss - memory.shared) / 1e6, actors.tasks(), process.num_fds()))
+        memory = process.memory_info()
+        looks.append(
+            ((memory.rss - memory.shared + mapped) / 1e6, actors.tasks(), process.num_fds())
+        )
         time.sleep(1)
     return dict(
         zip(("MB", "tasks", "descriptors"), map(min, zip(*looks, strict=True)), strict=True)
@@ -225,14 +230,15 @@ def test_nothing_leaks_and_every_fall_is_stored_once(home, upstream, tmp_path):
             faults.break_broker: 20,
             MachineFaults(home, server, preloaded, falls.datable).break_machine: 10,
         }
-        outcomes, levels = Counter(), []
+        outcomes, levels, mapped = Counter(), [], 0
         for share in (WARM_UP, 1 - WARM_UP):
             with repeating(jobs, seed=share) as counted:
                 time.sleep(SECONDS * share)
             faults.release()
             outcomes += counted
             wait_for(lambda: upstream.clients)
-            levels.append(census(process, actors))
+            mapped = mapped or process.memory_info().shared
+            levels.append(census(process, actors, mapped))
         stored, log = falls.times_stored(), server.process.log()
         cpu_s = sum(process.cpu_times()[:2])
 
