@@ -64,7 +64,8 @@ def test_stalled_clients_stay_under_a_memory_cap_and_go_without_trace(home, stal
                 for _ in range(10 if stall is bad_clients.never_reading else 60):
                     stack.callback(stall(server.port).reset)
                 assert all(watched.is_well() for _ in range(20))
-                assert watched.grown_mib() < 56  # 32 for unfinished bodies, and the allocator's
+                # 32 for unfinished bodies, and the allocator's spare, which is trimmed every 3 s.
+                wait_for(lambda: watched.grown_mib() < 56, 4)
             watched.wait_for_release()
         assert unexpected_errors(server.process.log()) == []
 
