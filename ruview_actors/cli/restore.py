@@ -10,7 +10,7 @@ import click
 from ruview_actors.access.document import render
 from ruview_actors.access.edits import keep_revocations
 from ruview_actors.access.policy_file import read_policy, stored_policy
-from ruview_actors.access.switches import pause_in_force, running
+from ruview_actors.access.switches import running
 from ruview_actors.access.trail import Trail
 from ruview_actors.cli.backup import files_of, save
 from ruview_actors.cli.moving import OUTSIDE_VECTORS, is_shared, take_in
@@ -74,7 +74,7 @@ def _keep_later_decisions(home: Home, unpacked: Home) -> None:
 def _name_switches(settings: Settings) -> None:
     with suppress(SetupError):
         policy, now = read_policy(settings.home), now_ms() / 1000
-        if pause_in_force(policy.paused, policy.pause, now):
+        if policy.pause_at(now):
             click.echo("Sensing is paused. To end that: ruview-actors policy resume")
         if running(policy.away, now):
             click.echo("Marked as away, unless sensed since. To end that: ruview-actors away --end")
